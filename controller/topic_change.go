@@ -1,0 +1,27 @@
+package controller
+
+import "github.com/replog/replog/replica"
+
+// TopicChange asks the controller to create, alter, grow or delete a topic. Repeating a change
+// that has taken effect succeeds and does nothing, so it can be retried after a lost reply.
+type TopicChange struct {
+	Kind ChangeKind
+	Name string
+	// ID is chosen by the caller for CreateTopic. For the other kinds it must be the topic's, so
+	// that a late request cannot touch a later topic of the same name.
+	ID replica.TopicID
+	// Config holds, for CreateTopic, the settings; for AlterTopic, those to change; and for
+	// GrowTopic, the new total in Partitions.
+	Config replica.TopicConfig
+}
+
+// ChangeKind says what a TopicChange does.
+type ChangeKind uint8
+
+// The kinds of TopicChange.
+const (
+	CreateTopic ChangeKind = iota + 1
+	AlterTopic
+	GrowTopic
+	DeleteTopic
+)

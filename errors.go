@@ -1,0 +1,41 @@
+package replog
+
+import (
+	"github.com/replog/replog/internal/errcode"
+	"github.com/replog/replog/replica"
+)
+
+// These are matched with errors.Is, also across the network. When a deadline ends a call's
+// retries, the error wraps both the context's error and the last real cause.
+var (
+	// ErrTopicExists means that the name is taken.
+	ErrTopicExists = replica.ErrTopicExists
+	// ErrUnknownTopic means that the topic, or that partition of it, does not exist.
+	ErrUnknownTopic = replica.ErrUnknownTopic
+	// ErrInvalidConfig means that a name, setting or argument cannot be used.
+	ErrInvalidConfig = replica.ErrInvalidConfig
+	// ErrNotEnoughReplicas means that fewer replicas are in sync than the topic requires.
+	ErrNotEnoughReplicas = replica.ErrNotEnoughReplicas
+	// ErrNoLeader means that no node leads the partition.
+	ErrNoLeader = replica.ErrNoLeader
+	// ErrNotLeader means that the node asked does not lead the partition.
+	ErrNotLeader = replica.ErrNotLeader
+	// ErrMessageTooLarge means that a message does not fit its topic's MaxBatchBytes.
+	ErrMessageTooLarge = replica.ErrMessageTooLarge
+	// ErrOffsetOutOfRange means that an offset is before a partition's start or past its end.
+	ErrOffsetOutOfRange = replica.ErrOffsetOutOfRange
+	// ErrDuplicateNodeID means that another live node has this node's ID.
+	ErrDuplicateNodeID = errcode.ErrDuplicateNode
+	// ErrWrongCluster means that a directory, store or peer belongs to another cluster.
+	ErrWrongCluster = replica.ErrWrongCluster
+	// ErrUnavailable means that a node or the controller could not be reached, or is not ready.
+	ErrUnavailable = errcode.ErrUnavailable
+	// ErrClosed means that the node, client, producer or consumer has been closed.
+	ErrClosed = replica.ErrClosed
+	// ErrOutcomeUnknown marks a failed send that may yet appear. Any other failed send never does.
+	ErrOutcomeUnknown = replica.ErrOutcomeUnknown
+)
+
+// IsRetriable reports whether the call that failed with err had no effect, and may succeed if it is
+// made again. It is false for ErrOutcomeUnknown, since sending again may duplicate.
+func IsRetriable(err error) bool { return errcode.Retriable(err) }
