@@ -1,0 +1,31 @@
+package replog
+
+import (
+	"time"
+
+	"github.com/replog/replog/log"
+)
+
+// Header is a named value that travels with a record: a string Key and a []byte Value. Keys may
+// repeat, and the order of headers is kept.
+type Header = log.Header
+
+// Message is what a [Producer] sends. A nil key, value or header value is read back as nil, and an
+// empty one as empty.
+type Message struct {
+	Topic      string
+	Key, Value []byte
+	Headers    []Header
+	// Time is kept to the millisecond. Default: the time of the send.
+	Time time.Time
+	// Partition, if set, overrides the producer's [Partitioner].
+	Partition *int32
+}
+
+// Position says where a record is.
+type Position struct {
+	Topic     string
+	Partition int32
+	// Offset is -1 for a send that failed or was made with AcksNone.
+	Offset int64
+}
