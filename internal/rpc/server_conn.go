@@ -1,0 +1,184 @@
+package rpc
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/replog/replog/internal/errcode"
+)
+
+// maxFailureTextBytes is where the text of a handler's error is cut.
+const maxFailureTextBytes = 16 << 10
+
+// serverConn runs the calls of one connection.
+type serverConn struct {
+	server   *Server
+	stream   *Stream
+	budget   *budget
+	slots    chan struct{} // one for each request that is not yet answered
+	routines sync.WaitGroup
+
+	mu      sync.Mutex
+	cancels map[uint64]context.CancelFunc
+}
+
+// request is a call on the serving side.
+type request struct {
+	header
+	stream *Stream
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+func (s *Server) serveStream(_ context.Context, stream *Stream) {
+	sc := &serverConn{
+		server:  s,
+		stream:  stream,
+		budget:  newBudget(s.requestBytes, s.endpoint.MaxInFlightBytes, s.endpoint.StallTimeout),
+		slots:   make(chan struct{}, s.endpoint.MaxCalls),
+		cancels: map[uint64]context.CancelFunc{},
+	}
+	var err error
+	for err == nil {
+		err = sc.serveFrame()
+	}
+	err = stream.fail(err)
+	s.endpoint.Logger.Debug("a connection ended", "error", err)
+	sc.routines.Wait()
+}
+
+// serveFrame takes one frame. Its errors end the connection.
+func (sc *serverConn) serveFrame() error {
+	h, err := sc.stream.reader.next()
+	if err != nil {
+		return err
+	}
+	switch h.kind {
+	case cancelFrame:
+		sc.mu.Lock()
+		defer sc.mu.Unlock()
+		if cancel := sc.cancels[h.id]; cancel != nil {
+			cancel()
+		}
+		return nil
+	case requestFrame, notifyFrame:
+		r, err := sc.admit(h)
+		if err != nil {
+			return err
+		}
+		return sc.dispatch(r)
+	default:
+		return unexpectedFrame(h)
+	}
+}
+
+// admit waits for a slot, which holds up the connection.
+func (sc *serverConn) admit(h header) (*request, error) {
+	select {
+	case sc.slots <- struct{}{}:
+	case <-sc.stream.ctx.Done():
+	}
+	if err := sc.stream.err(); err != nil {
+		return nil, err
+	}
+	r := &request{header: h, stream: sc.stream}
+	r.ctx, r.cancel = context.WithCancel(sc.stream.ctx)
+	if h.kind == requestFrame {
+		sc.mu.Lock()
+		defer sc.mu.Unlock()
+		sc.cancels[h.id] = r.cancel
+	}
+	return r, nil
+}
+
+func (sc *serverConn) dispatch(r *request) error {
+	h, ok := sc.server.handler(r.method)
+	if !ok {
+		return sc.refuse(r, fmt.Errorf("%w %d: the node may run an older release", ErrUnknownMethod, r.method))
+	}
+	if err := sc.budget.acquireRequest(r.ctx, r.bodyBytes()); err != nil {
+		return sc.refuse(r, err)
+	}
+	sc.stream.reader.hurry(transferTime(sc.server.endpoint.StallTimeout, r.bodyBytes()))
+	if h.ordered != nil {
+		return sc.runOrdered(r, h)
+	}
+	body, err := sc.stream.reader.ownBody(r.header)
+	if err != nil {
+		sc.budget.releaseRequest(r.bodyBytes())
+		return err
+	}
+	sc.routines.Go(func() {
+		reply, err := h.concurrent(r, body)
+		sc.budget.releaseRequest(r.bodyBytes())
+		sc.answer(r, reply, err)
+	})
+	return nil
+}
+
+func (sc *serverConn) runOrdered(r *request, h handler) error {
+	defer sc.budget.releaseRequest(r.bodyBytes())
+	body, err := sc.stream.reader.borrowBody(r.header)
+	if err != nil {
+		return err
+	}
+	finish, failure := h.ordered(r, body)
+	sc.routines.Go(func() {
+		if failure != nil {
+			sc.answer(r, nil, failure)
+			return
+		}
+		reply, err := finish()
+		sc.answer(r, reply, err)
+	})
+	return nil
+}
+
+// refuse fails a request without keeping its body. The answer follows the body, since a client
+// that is still sending does not yet await one.
+func (sc *serverConn) refuse(r *request, reason error) error {
+	if err := sc.stream.reader.skipBody(r.header); err != nil {
+		return err
+	}
+	sc.routines.Go(func() { sc.answer(r, nil, reason) })
+	return nil
+}
+
+// answer ends r with its reply or its failure.
+func (sc *serverConn) answer(r *request, reply *outFrame, failure error) {
+	defer func() { <-sc.slots }()
+	defer r.cancel()
+	if r.kind == notifyFrame {
+		if failure != nil {
+			sc.server.endpoint.Logger.Debug("a notification failed", "method", r.method, "error", failure)
+		}
+		return
+	}
+	sc.mu.Lock()
+	delete(sc.cancels, r.id)
+	sc.mu.Unlock()
+	if failure == nil {
+		if failure = sc.budget.acquireReply(reply.size); failure == nil {
+			defer sc.budget.releaseReply(reply.size)
+		}
+	}
+	if failure != nil {
+		var err error
+		if reply, err = sc.encodeFailure(r, failure); err != nil {
+			_ = sc.stream.fail(err) // No other way is left to end the call.
+			return
+		}
+	}
+	_, _ = sc.stream.writer.send(context.Background(), reply) // A failure ends the connection.
+	sc.stream.recycle(reply)
+}
+
+func (sc *serverConn) encodeFailure(r *request, failure error) (*outFrame, error) {
+	w := errcode.ToWire(failure)
+	if len(w.Text) > maxFailureTextBytes {
+		w.Text = strings.ToValidUTF8(w.Text[:maxFailureTextBytes], "") + "..."
+	}
+	return encodeFrame(sc.stream, header{kind: failureFrame, id: r.id}, w, nil)
+}

@@ -1,0 +1,101 @@
+// Package wire encodes control messages and stored records as msgpack, and decodes them safely
+// whoever wrote them. It knows nothing of frames, files or what the messages mean.
+//
+// Struct fields travel by name (or by their `codec` tag), so a struct may gain and lose fields
+// between releases: unknown fields are skipped and missing ones are zero. A field of interface
+// type must be nil. Record batches do not belong here: carry them beside the message.
+package wire
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"sync"
+
+	"github.com/hashicorp/go-msgpack/v2/codec"
+
+	"github.com/replog/replog/internal/errcode"
+)
+
+// ErrMalformed means that bytes are not a message of the expected type, or not a safe one.
+var ErrMalformed = errcode.New("malformed_message", "malformed message")
+
+// Codec holds what encoding and decoding reuse. It is safe for concurrent use.
+type Codec struct {
+	handle   codec.MsgpackHandle
+	shapes   sync.Map // reflect.Type to *shape
+	encoders sync.Pool
+	decoders sync.Pool
+}
+
+type encoder struct {
+	*codec.Encoder
+	out []byte
+}
+
+// NewCodec returns a Codec. It needs no Close.
+func NewCodec() *Codec {
+	c := &Codec{}
+	c.handle.TypeInfos = codec.NewTypeInfos([]string{tagKey})
+	c.handle.WriteExt = true       // keeps strings and bytes apart
+	c.handle.TimeNotBuiltin = true // the built-in form is an extension, which scan refuses
+	c.handle.MaxDepth = 4 * maxDepth
+	// scan has vouched for every declared length, so each slice can be allocated once. The
+	// library's own caution regrows a byte slice in fixed steps, which is quadratic.
+	c.handle.MaxInitLen = math.MaxInt32
+	c.encoders.New = func() any { return &encoder{Encoder: codec.NewEncoderBytes(nil, &c.handle)} }
+	c.decoders.New = func() any { return codec.NewDecoderBytes(nil, &c.handle) }
+	return c
+}
+
+// Append appends the encoding of *v to dst. It refuses a value that Decode would refuse, so
+// nothing is sent or stored that cannot be read back. On error it returns dst unchanged.
+func Append[T any](c *Codec, dst []byte, v *T) ([]byte, error) {
+	e := c.encoders.Get().(*encoder)
+	e.out = dst[len(dst):]
+	e.ResetBytes(&e.out)
+	err := e.Encode(v)
+	encoded := e.out
+	e.out = []byte{} // A pooled encoder must not pin the caller's buffer.
+	e.ResetBytes(&e.out)
+	c.encoders.Put(e)
+
+	if err == nil {
+		err = scan(encoded, c.shapeOf(reflect.TypeFor[T]()))
+	}
+	if err != nil {
+		return dst, fmt.Errorf("encode %v: %w", reflect.TypeFor[T](), err)
+	}
+	if cap(dst) == 0 {
+		return encoded, nil
+	}
+	return append(dst, encoded...), nil
+}
+
+// Decode zeroes *v and fills it from data, which must hold exactly one message. The result never
+// aliases data, and takes at most 32 times its size plus 1 MiB. Errors match ErrMalformed.
+func Decode[T any](c *Codec, data []byte, v *T) error {
+	var zero T
+	*v = zero
+	err := scan(data, c.shapeOf(reflect.TypeFor[T]()))
+	if err == nil {
+		d := c.decoders.Get().(*codec.Decoder)
+		d.ResetBytes(data)
+		err = d.Decode(v)
+		d.ResetBytes([]byte{})
+		c.decoders.Put(d)
+	}
+	if err != nil {
+		*v = zero
+		return fmt.Errorf("decode %v: %w: %s", reflect.TypeFor[T](), ErrMalformed, err.Error())
+	}
+	return nil
+}
+
+func (c *Codec) shapeOf(t reflect.Type) *shape {
+	s, ok := c.shapes.Load(t)
+	if !ok {
+		s, _ = c.shapes.LoadOrStore(t, shapeSet{}.of(t))
+	}
+	return s.(*shape)
+}
