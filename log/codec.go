@@ -1,0 +1,145 @@
+package log
+
+import (
+	"bytes"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+	"sync"
+)
+
+// Codec reads the records of batches, and holds the compression state that is worth reusing
+// between them. It is safe for concurrent use, starts no goroutine and needs no closing.
+//
+// That state includes channels, so a Codec used in a testing/synctest bubble must stay in it.
+type Codec struct {
+	compressors sync.Pool
+}
+
+// NewCodec returns a Codec. It allocates for a compression only on first meeting it.
+func NewCodec() *Codec { return &Codec{} }
+
+// Validate checks all that a leader requires of a producer's batch. Beyond passing Verify, it must
+// use no transactions, hold a well-formed record for each offset it covers, state their latest
+// timestamp truly and keep within the limits. It fails with ErrInvalidBatch or ErrBatchTooLarge.
+func (c *Codec) Validate(b Batch) error {
+	if err := b.Verify(); err != nil {
+		return err
+	}
+	if err := validateProducedHeader(b); err != nil {
+		return err
+	}
+	if b.Compression() == NoCompression {
+		return validateRecords(b, b[BatchHeaderBytes:])
+	}
+	z := c.acquire()
+	defer c.release(z)
+	records, err := z.decompress(b.Compression(), b[BatchHeaderBytes:])
+	if err != nil {
+		return err
+	}
+	return validateRecords(b, records)
+}
+
+func validateProducedHeader(b Batch) error {
+	switch attributes, p := b.attributes(), b.Producer(); {
+	case attributes&(attrTransactional|attrControl) != 0:
+		return fmt.Errorf("%w: transactions are not supported", ErrInvalidBatch)
+	case attributes&^(attrCompression|attrLogAppendTime) != 0:
+		return fmt.Errorf("%w: unsupported attributes %#x", ErrInvalidBatch, attributes)
+	case int64(b.Count()) != b.offsetSpan():
+		return fmt.Errorf("%w: %d records over %d offsets", ErrInvalidBatch, b.Count(), b.offsetSpan())
+	case p.ID >= 0 && (p.Epoch < 0 || p.Sequence < 0):
+		return fmt.Errorf("%w: producer %d has epoch %d and sequence %d", ErrInvalidBatch, p.ID, p.Epoch, p.Sequence)
+	}
+	return nil
+}
+
+// validateRecords need not look for gaps: there are as many records as offsets, and the reader
+// makes sure that their offsets rise within the batch.
+func validateRecords(b Batch, records []byte) error {
+	reader := newRecordReader(b, records)
+	maxMilli := int64(math.MinInt64)
+	var r Record
+	for range b.Count() {
+		if err := reader.next(&r, false); err != nil {
+			return err
+		}
+		maxMilli = max(maxMilli, r.UnixMilli)
+	}
+	if maxMilli != b.MaxUnixMilli() {
+		return fmt.Errorf("%w: header gives %d as the latest timestamp, records give %d",
+			ErrInvalidBatch, b.MaxUnixMilli(), maxMilli)
+	}
+	return reader.finish()
+}
+
+// Records yields b's records in order, and stops after the first error. It does not check the CRC,
+// and accepts the gaps and empty batches that compaction leaves.
+//
+// Keys and values alias b, or if b is compressed, a new buffer that the caller may keep.
+func (c *Codec) Records(b Batch) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		if err := c.eachRecord(b, yield); err != nil {
+			yield(Record{}, err)
+		}
+	}
+}
+
+func (c *Codec) eachRecord(b Batch, yield func(Record, error) bool) error {
+	records, err := c.expand(b)
+	if err != nil {
+		return err
+	}
+	reader := newRecordReader(b, records)
+	var r Record
+	for range b.Count() {
+		if err := reader.next(&r, true); err != nil {
+			return err
+		}
+		if !yield(r, nil) {
+			return nil
+		}
+	}
+	return reader.finish()
+}
+
+// expand returns b's encoded records, uncompressed, in memory that the Codec does not reuse.
+func (c *Codec) expand(b Batch) ([]byte, error) {
+	if err := b.verifyHeader(); err != nil {
+		return nil, err
+	}
+	records := b[BatchHeaderBytes:]
+	if b.Compression() == NoCompression || len(records) == 0 {
+		return records, nil
+	}
+	z := c.acquire()
+	defer c.release(z)
+	records, err := z.decompress(b.Compression(), records)
+	return bytes.Clone(records), err
+}
+
+// shrink returns a copy of b with its records compressed and its header as it was, or nil if that
+// would be no smaller.
+func (c *Codec) shrink(b Batch, compression Compression) (Batch, error) {
+	z := c.acquire()
+	defer c.release(z)
+	records, err := z.compress(compression, b[BatchHeaderBytes:])
+	if err != nil || BatchHeaderBytes+len(records) >= len(b) {
+		return nil, err
+	}
+	return slices.Concat(b[:BatchHeaderBytes], records), nil
+}
+
+func (c *Codec) acquire() *compressor {
+	if z, ok := c.compressors.Get().(*compressor); ok {
+		return z
+	}
+	return &compressor{}
+}
+
+func (c *Codec) release(z *compressor) {
+	z.trim()
+	c.compressors.Put(z)
+}
