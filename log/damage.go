@@ -1,0 +1,168 @@
+package log
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+)
+
+// Damage says whether a log may have lost something. It lasts across restarts until [Log.Repair].
+type Damage int
+
+const (
+	// Intact means that no damage is known.
+	Intact Damage = iota
+	// TornTail means that recovery cut off damage past the last checkpoint. That is what a crash
+	// leaves, but the checkpoint lags, so synced records may be among the loss. The log is writable.
+	TornTail
+	// Corrupt means that batches which were known to be synced are damaged or missing. The log
+	// refuses writes, and after Open it ends before the known damage.
+	Corrupt
+)
+
+// String returns the damage in words.
+func (d Damage) String() string {
+	switch d {
+	case Intact:
+		return "intact"
+	case TornTail:
+		return "torn tail"
+	case Corrupt:
+		return "corrupt"
+	default:
+		return fmt.Sprintf("Damage(%d)", int(d))
+	}
+}
+
+// Damage returns the worst damage met since the last Repair.
+func (l *Log) Damage() Damage {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.damage
+}
+
+// damageError says that the batch at or after offset cannot be trusted.
+type damageError struct{ offset, segment int64 }
+
+func (e *damageError) Error() string {
+	return fmt.Sprintf("%v: at offset %d in %v; the log needs repair", ErrCorrupt, e.offset, fileName{e.segment, kindSegment})
+}
+
+func (e *damageError) Unwrap() error { return ErrCorrupt }
+
+// markCorrupt records damage, and returns it unless recording fails. It needs the saving turn.
+func (l *Log) markCorrupt(damage *damageError) error {
+	if l.Damage() == Corrupt {
+		return damage
+	}
+	l.logger.Error("log is corrupt", "dir", l.dir.path, "error", damage)
+	err := l.dir.mark(markCorrupt, damage.offset)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.damage = Corrupt
+	return errors.Join(damage, err)
+}
+
+// Repair makes the log [Intact]. A corrupt log is read in full and cut before its first damage. The
+// segments that lose anything are kept beside the others, as BASE.damaged-N, until someone removes
+// them.
+func (l *Log) Repair() error {
+	return l.exclusively(func() error {
+		if l.Damage() == Intact {
+			return nil
+		}
+		if l.Damage() == Corrupt {
+			if err := l.cutDamage(); err != nil {
+				return l.report(err)
+			}
+		}
+		if err := l.dir.removeKinds(markTorn, markCorrupt); err != nil {
+			return l.report(err)
+		}
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.damage = Intact
+		return nil
+	})
+}
+
+func (l *Log) cutDamage() error {
+	ctx, valid := context.Background(), l.Start()
+	err := l.walk(ctx, valid, l.End(), func(b Batch) { valid = b.NextOffset() })
+	if err != nil && !errors.Is(err, ErrCorrupt) {
+		return err
+	}
+	s, err := l.rewind(ctx, valid)
+	if err != nil && !errors.Is(err, ErrCorrupt) {
+		return err
+	}
+	// After a crash from here on, Open must stop at this damage even if a scan would not see it.
+	if err := l.dir.mark(markCorrupt, s.end()); err != nil {
+		return err
+	}
+	ls, err := l.dir.list()
+	if err != nil {
+		return err
+	}
+	if err := l.copyAside(s.active(), ls); err != nil {
+		return err
+	}
+	l.logger.Warn("repairing a log by cutting it", "dir", l.dir.path, "end", s.end())
+	return l.cutTo(s, func() error { return l.moveAside(s, ls) })
+}
+
+func asideName(base int64, taken listing) fileName {
+	for i := 1; ; i++ {
+		if n := (fileName{base, fileKind(fmt.Sprintf("damaged-%d", i))}); !slices.Contains(taken, n) {
+			return n
+		}
+	}
+}
+
+// copyAside keeps a copy of a segment's file if the file holds more than the segment.
+func (l *Log) copyAside(s *segment, ls listing) error {
+	if s == nil {
+		return nil
+	}
+	size, err := s.file.size()
+	if err != nil || size <= s.size {
+		return err
+	}
+	name := asideName(s.base, ls)
+	if err := l.dir.files.withSlot(func() error { return copyFile(l.dir.storage, s.file.path(), l.dir.pathOf(name), size) }); err != nil {
+		return errors.Join(err, l.dir.remove(name))
+	}
+	return l.dir.sync()
+}
+
+// copyFile is the one place that holds two files open on one slot of the cache.
+func copyFile(storage Storage, from, to string, size int64) error {
+	src, err := storage.Open(from)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = src.Close() }()
+	dst, err := storage.Create(to)
+	if err != nil {
+		return err
+	}
+	if _, err = io.Copy(io.NewOffsetWriter(dst, 0), io.NewSectionReader(src, 0, size)); err == nil {
+		err = dst.Sync()
+	}
+	return errors.Join(err, dst.Close())
+}
+
+// moveAside renames the segment files that s does not hold.
+func (l *Log) moveAside(s *state, ls listing) error {
+	for _, n := range ls {
+		if n.kind != kindSegment || s.owns(n) {
+			continue
+		}
+		if err := l.dir.storage.Rename(l.dir.pathOf(n), l.dir.pathOf(asideName(n.offset, ls))); err != nil {
+			return err
+		}
+	}
+	return l.dir.sync()
+}

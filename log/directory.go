@@ -1,0 +1,201 @@
+package log
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/replog/replog/internal/fsio"
+)
+
+// fileKind is what follows the dot in a file's name. The package comment lists the kinds.
+type fileKind string
+
+const (
+	kindSegment   fileKind = "log"
+	kindIndex     fileKind = "index"
+	kindProducers fileKind = "producers"
+	markStart     fileKind = "start"
+	markReset     fileKind = "reset"
+	markTorn      fileKind = "torn"
+	markCorrupt   fileKind = "corrupt"
+	markYoung     fileKind = "young"
+	markClosed    fileKind = "closed"
+
+	kindCheckpoint fileKind = "checkpoint" // named without an offset
+)
+
+type fileName struct {
+	offset int64
+	kind   fileKind
+}
+
+var checkpointName = fileName{kind: kindCheckpoint}
+
+func (n fileName) String() string {
+	if n == checkpointName {
+		return string(kindCheckpoint)
+	}
+	return fmt.Sprintf("%020d.%s", n.offset, n.kind)
+}
+
+func parseFileName(name string) (fileName, bool) {
+	if name == string(kindCheckpoint) {
+		return checkpointName, true
+	}
+	digits, kind, _ := strings.Cut(name, ".")
+	offset, err := strconv.ParseUint(digits, 10, 63)
+	return fileName{int64(offset), fileKind(kind)}, err == nil && len(digits) == 20
+}
+
+// listing is a directory's files, by rising offset.
+type listing []fileName
+
+func (ls listing) offsets(kind fileKind) []int64 {
+	var offsets []int64
+	for _, n := range ls {
+		if n.kind == kind {
+			offsets = append(offsets, n.offset)
+		}
+	}
+	return offsets
+}
+
+func (ls listing) has(kind fileKind) bool {
+	return slices.ContainsFunc(ls, func(n fileName) bool { return n.kind == kind })
+}
+
+// directory is a log's directory, which is made when first written to.
+type directory struct {
+	storage Storage
+	path    string
+	files   *FileCache
+	exists  atomic.Bool
+	durable atomic.Bool // its own name has been synced
+}
+
+// strictStorage makes a failed directory sync final, even when its cause is a full disk.
+type strictStorage struct{ Storage }
+
+func (s strictStorage) SyncDir(dir string) error { return storageFailure(s.Storage.SyncDir(dir)) }
+
+func (d *directory) pathOf(n fileName) string { return filepath.Join(d.path, n.String()) }
+
+func (d *directory) segmentFile(base int64) *segmentFile { return &segmentFile{dir: d, base: base} }
+
+func (d *directory) make() error {
+	if d.exists.Load() {
+		return nil
+	}
+	err := d.storage.Mkdir(d.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = d.files.withSlot(func() error { return fsio.MkdirAll(d.storage, d.path) })
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	d.exists.Store(true)
+	return nil
+}
+
+// sync makes the directory and its names durable.
+func (d *directory) sync() error {
+	return d.files.withSlot(func() error {
+		if err := d.storage.SyncDir(d.path); err != nil || d.durable.Load() {
+			return err
+		}
+		if err := d.storage.SyncDir(filepath.Dir(d.path)); err != nil {
+			return err
+		}
+		d.durable.Store(true)
+		return nil
+	})
+}
+
+func (d *directory) list() (listing, error) {
+	var ls listing
+	err := d.files.withSlot(func() error {
+		names, err := d.storage.List(d.path)
+		for _, name := range names {
+			if n, ok := parseFileName(name); ok {
+				ls = append(ls, n)
+			}
+		}
+		return err
+	})
+	return ls, err
+}
+
+func (d *directory) read(n fileName) (data []byte, err error) {
+	err = d.files.withSlot(func() error {
+		data, err = fsio.ReadFile(d.storage, d.pathOf(n))
+		return err
+	})
+	return data, err
+}
+
+// write replaces a file atomically and durably.
+func (d *directory) write(n fileName, data []byte) error {
+	return d.files.withSlot(func() error { return fsio.WriteFile(d.storage, d.pathOf(n), data) })
+}
+
+func (d *directory) touch(n fileName) error {
+	return d.files.withSlot(func() error {
+		file, err := d.storage.Create(d.pathOf(n))
+		if err == nil {
+			_ = file.Close() // It is empty.
+		}
+		return err
+	})
+}
+
+// mark durably makes an empty file.
+func (d *directory) mark(kind fileKind, offset int64) error {
+	if err := d.make(); err != nil {
+		return err
+	}
+	if err := d.touch(fileName{offset, kind}); err != nil {
+		return err
+	}
+	return d.sync()
+}
+
+func (d *directory) remove(n fileName) error { return d.storage.Remove(d.pathOf(n)) }
+
+// removeWhere durably removes the files that unwanted picks. Until it returns, a crash may spare
+// any of them.
+func (d *directory) removeWhere(unwanted func(fileName) bool) error {
+	ls, err := d.list()
+	if err != nil {
+		return err
+	}
+	for _, n := range ls {
+		if !unwanted(n) {
+			continue
+		}
+		if err := d.remove(n); err != nil {
+			return err
+		}
+	}
+	return d.sync()
+}
+
+func (d *directory) removeKinds(kinds ...fileKind) error {
+	return d.removeWhere(func(n fileName) bool { return slices.Contains(kinds, n.kind) })
+}
+
+// finishReset empties the directory and turns the reset mark into the start mark.
+func (d *directory) finishReset(offset int64) error {
+	if err := d.removeKinds(kindSegment, kindIndex, kindProducers, kindCheckpoint, markStart, markYoung); err != nil {
+		return err
+	}
+	if err := d.storage.Rename(d.pathOf(fileName{offset, markReset}), d.pathOf(fileName{offset, markStart})); err != nil {
+		return err
+	}
+	return d.sync()
+}

@@ -1,0 +1,236 @@
+package log
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"syscall"
+
+	"github.com/replog/replog/internal/errcode"
+)
+
+// Errors of a [Log].
+var (
+	// ErrOutOfRange means that an offset is below the log's start or above its end.
+	ErrOutOfRange = errcode.New("out_of_range", "offset out of range")
+	// ErrStorageFailed means that a sync or other I/O failed, so that what the disk holds is not
+	// known. Nothing is retried: every later call fails too, until the log is opened again.
+	ErrStorageFailed = errcode.New("storage_failed", "storage failed")
+	// ErrOutOfOrderSequence means that a batch is neither its producer's next nor one of its last five.
+	ErrOutOfOrderSequence = errcode.New("out_of_order_sequence", "sequence out of order")
+	// ErrUnknownProducer means that a batch continues a sequence the log does not know. A log forgets
+	// a producer after a day's silence, and the longest silent when it knows 10,000.
+	ErrUnknownProducer = errcode.New("unknown_producer", "unknown producer")
+	// ErrProducerFenced means that the producer has since written with a higher producer epoch.
+	ErrProducerFenced = errcode.New("producer_fenced", "producer fenced")
+)
+
+const (
+	defaultSegmentBytes = 128 << 20
+	defaultOpenFiles    = 16
+)
+
+// Options configure a [Log]. The zero value works.
+type Options struct {
+	// Storage holds the files. The default is [Disk].
+	Storage Storage
+	// SegmentBytes is the size that a segment does not outgrow, unless one write is larger. The
+	// default is 128 MiB. A segment also ends when its index is full, at about 2 GiB.
+	SegmentBytes int64
+	// Files bounds the open files of the logs that share it. The default is 16 for this log alone.
+	Files *FileCache
+	// Codec decompresses batches for [Log.OffsetAt]. Logs may share one.
+	Codec *Codec
+	// Logger is told of damage and of rebuilt files. The default discards.
+	Logger *slog.Logger
+}
+
+// turn is a lock that may be held across I/O.
+type turn chan struct{}
+
+func (t turn) take() { t <- struct{}{} }
+func (t turn) give() { <-t }
+
+// Log is an ordered, durable sequence of record batches. It is safe for concurrent use. The methods
+// that return no error never wait for I/O.
+type Log struct {
+	dir    directory
+	codec  *Codec // may be nil
+	logger *slog.Logger
+
+	// Turns are taken in this order. Whatever cuts the log holds all three, so no sync or checkpoint
+	// that began before a cut can end after it. Reads take none.
+	saving  turn // for the checkpoint, indexes, snapshots and marks
+	syncing turn
+	writing turn
+
+	calls     sync.WaitGroup
+	closeOnce turn
+	closeErr  error
+
+	mu           sync.Mutex
+	state        state  // its contents change only under writing too
+	cuts         uint64 // rises before any byte is removed, so a reader can tell that it raced
+	synced       int64
+	segmentBytes int64
+	damage       Damage
+	failure      error
+	closed       bool
+	newFile      bool // a segment's name awaits a sync
+	changed      bool // the checkpoint is out of date
+	checkpointed bool // there is a checkpoint
+	young        bool // there is a young mark
+}
+
+// New returns an empty log for a directory that is known not to exist. It does no I/O: the first
+// write makes the directory. When in doubt use [Open], since New would overwrite an existing log.
+func New(dir string, o Options) *Log {
+	if o.Storage == nil {
+		o.Storage = Disk()
+	}
+	if o.Files == nil {
+		o.Files = NewFileCache(defaultOpenFiles)
+	}
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	l := &Log{
+		dir:    directory{storage: strictStorage{o.Storage}, path: filepath.Clean(dir), files: o.Files},
+		codec:  o.Codec,
+		logger: o.Logger,
+		saving: make(turn, 1), syncing: make(turn, 1), writing: make(turn, 1), closeOnce: make(turn, 1),
+	}
+	l.SetSegmentBytes(o.SegmentBytes)
+	return l
+}
+
+// Start returns the first offset that can be read.
+func (l *Log) Start() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.state.start
+}
+
+// End returns the offset that the next record will get.
+func (l *Log) End() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.state.end()
+}
+
+// Synced returns the offset below which the log survives a power loss.
+func (l *Log) Synced() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.synced
+}
+
+// SetSegmentBytes changes [Options.SegmentBytes] for the writes to come.
+func (l *Log) SetSegmentBytes(n int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.segmentBytes = cmp.Or(max(n, 0), defaultSegmentBytes)
+}
+
+// Close waits for running calls, syncs, checkpoints and closes the log's files. Later calls fail,
+// except that Close returns its first result again and the methods without an error go on working.
+func (l *Log) Close() error {
+	l.closeOnce.take()
+	defer l.closeOnce.give()
+	l.mu.Lock()
+	again := l.closed
+	l.closed = true
+	l.mu.Unlock()
+	if again {
+		return l.closeErr
+	}
+	l.calls.Wait()
+	l.closeErr = l.report(l.leaveClean())
+	retire(l.state.segments)
+	return l.closeErr
+}
+
+func (l *Log) leaveClean() error {
+	err := l.checkpoint()
+	if err == nil && l.dir.exists.Load() && l.Damage() != Corrupt {
+		// The mark needs no sync, here or when Open removes it: after a power loss it is always true.
+		err = l.dir.touch(fileName{kind: markClosed})
+	}
+	if errors.Is(err, ErrStorageFull) {
+		return nil // The records are synced. The next Open is only slower.
+	}
+	return err
+}
+
+func retire(segments []segment) {
+	for i := range segments {
+		segments[i].file.retire()
+	}
+}
+
+// enter admits a call, which must end with l.calls.Done.
+func (l *Log) enter() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return fmt.Errorf("log %s: %w", l.dir.path, errcode.ErrClosed)
+	}
+	if l.failure != nil {
+		return l.failure
+	}
+	l.calls.Add(1)
+	return nil
+}
+
+func (l *Log) failed() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failure
+}
+
+// writable needs mu.
+func (l *Log) writable() error {
+	if l.failure == nil && l.damage == Corrupt {
+		return fmt.Errorf("log %s: %w: it takes no writes until it is repaired", l.dir.path, ErrCorrupt)
+	}
+	return l.failure
+}
+
+// report names the log in an error from its files. Unless the error is known to leave things as
+// they were, the log fails for good. A caller reports before it gives up its turn.
+func (l *Log) report(err error) error {
+	if err == nil {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failure != nil {
+		return l.failure
+	}
+	if harmless(err) {
+		return fmt.Errorf("log %s: %w", l.dir.path, err)
+	}
+	l.failure = fmt.Errorf("log %s: %w", l.dir.path, storageFailure(err))
+	return l.failure
+}
+
+func harmless(err error) bool {
+	is := func(target error) bool { return errors.Is(err, target) }
+	return !is(ErrStorageFailed) &&
+		(is(ErrStorageFull) || is(ErrCorrupt) || is(ErrNewerFormat) || is(syscall.EMFILE) || is(syscall.ENFILE))
+}
+
+// storageFailure makes err final. The result never matches ErrStorageFull, which invites a retry.
+func storageFailure(err error) error {
+	switch {
+	case err == nil, errors.Is(err, ErrStorageFailed) && !errors.Is(err, ErrStorageFull):
+		return err
+	case errors.Is(err, ErrStorageFull):
+		return fmt.Errorf("%w: %s", ErrStorageFailed, err.Error())
+	default:
+		return fmt.Errorf("%w: %w", ErrStorageFailed, err)
+	}
+}
