@@ -1,0 +1,167 @@
+package replog
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/replog/replog/controller"
+	"github.com/replog/replog/internal/protocol"
+	"github.com/replog/replog/replica"
+)
+
+// TopicInfo describes a topic.
+type TopicInfo struct {
+	Name string
+	ID   TopicID
+	// Config holds the settings in force, with the defaults filled in.
+	Config     TopicConfig
+	Partitions []PartitionInfo
+}
+
+// PartitionInfo describes a partition.
+type PartitionInfo struct {
+	Partition int32
+	// Leader is NoNode while the partition is offline.
+	Leader NodeID
+	// LeaderEpoch rises with every change of leader.
+	LeaderEpoch int32
+	// Replicas hold the partition. The first is the preferred leader.
+	Replicas []NodeID
+	// ISR are the in-sync replicas.
+	ISR []NodeID
+	// Eligible replicas are not in sync, but hold every committed record and so may lead.
+	Eligible []NodeID
+}
+
+// ClusterInfo describes a cluster.
+type ClusterInfo struct {
+	ID         string
+	Controller NodeID
+	// ControllerEpoch rises with every change of controller.
+	ControllerEpoch int32
+	// Nodes holds the nodes that have ever joined, in order of ID.
+	Nodes []NodeInfo
+}
+
+// NodeInfo describes a node.
+type NodeInfo struct {
+	ID   NodeID
+	Addr string
+	Rack string
+	// Live is true while the node has a session with the store.
+	Live bool
+	// Endpoints holds the node's addresses for other protocols, by name.
+	Endpoints map[string]string
+}
+
+// CreateTopic creates a topic, and returns once it can be written to. If the name was taken before
+// the call, the error matches ErrTopicExists.
+//
+// When the context ends this or another change to a topic after it may have been made, the error
+// matches ErrOutcomeUnknown.
+func (c *Client) CreateTopic(ctx context.Context, name string, cfg TopicConfig) error {
+	if err := replica.ValidateTopicName(name); err != nil {
+		return err
+	}
+	// The ID lets the controller tell a repeat of this request from somebody else's.
+	return c.changeTopic(ctx, controller.TopicChange{Kind: controller.CreateTopic, Name: name, ID: replica.NewTopicID(), Config: cfg})
+}
+
+// DeleteTopic deletes a topic and its records.
+func (c *Client) DeleteTopic(ctx context.Context, name string) error {
+	return c.changeTopic(ctx, controller.TopicChange{Kind: controller.DeleteTopic, Name: name})
+}
+
+// GrowTopic adds partitions until the topic has totalPartitions. Records stay where they are, so
+// later ones with the same key may go to another partition.
+func (c *Client) GrowTopic(ctx context.Context, name string, totalPartitions int) error {
+	if totalPartitions < 1 {
+		return fmt.Errorf("%w: topic %q cannot grow to %d partitions: give the new total", ErrInvalidConfig, name, totalPartitions)
+	}
+	return c.changeTopic(ctx, controller.TopicChange{Kind: controller.GrowTopic, Name: name, Config: TopicConfig{Partitions: totalPartitions}})
+}
+
+// AlterTopic changes the settings that are set in cfg. Those left zero stay as they are.
+func (c *Client) AlterTopic(ctx context.Context, name string, cfg TopicConfig) error {
+	return c.changeTopic(ctx, controller.TopicChange{Kind: controller.AlterTopic, Name: name, Config: cfg})
+}
+
+func (c *Client) changeTopic(ctx context.Context, change controller.TopicChange) error {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	change.Config = cloneTopicConfig(change.Config) // a node in this process may keep it
+	if change.Kind != controller.CreateTopic {
+		t, err := c.router.Reload(ctx, change.Name)
+		if err != nil {
+			return err
+		}
+		change.ID = t.ID
+	}
+	if err := c.router.ChangeTopic(ctx, change); err != nil {
+		return err
+	}
+	// This client's next call should see the change. It has been made whether or not this works.
+	_, _ = c.router.Reload(ctx, change.Name)
+	return nil
+}
+
+// ListTopics returns the names of all topics, sorted. Like the Describe calls, it needs a
+// controller, and reflects every change made before the call.
+func (c *Client) ListTopics(ctx context.Context) ([]string, error) {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	md, err := c.router.Metadata(ctx, protocol.MetadataRequest{AllTopics: true, Fresh: true})
+	if err != nil {
+		return nil, fmt.Errorf("list topics: %w", err)
+	}
+	names := make([]string, len(md.Topics))
+	for i, t := range md.Topics {
+		names[i] = t.Name
+	}
+	slices.Sort(names)
+	return names, nil
+}
+
+// DescribeTopic returns a topic's settings and the state of its partitions, never from a stale cache.
+func (c *Client) DescribeTopic(ctx context.Context, name string) (TopicInfo, error) {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	t, err := c.router.Reload(ctx, name)
+	if err != nil {
+		return TopicInfo{}, err
+	}
+	info := TopicInfo{Name: t.Name, ID: t.ID, Config: cloneTopicConfig(t.Config), Partitions: make([]PartitionInfo, len(t.Partitions))}
+	for i, p := range t.Partitions {
+		info.Partitions[i] = PartitionInfo{
+			Partition: int32(i), Leader: p.Leader, LeaderEpoch: p.LeaderEpoch,
+			Replicas: slices.Clone(p.Replicas), ISR: slices.Clone(p.ISR), Eligible: slices.Clone(p.Eligible),
+		}
+	}
+	return info, nil
+}
+
+// DescribeCluster returns the cluster's nodes and its controller, never from a stale cache.
+func (c *Client) DescribeCluster(ctx context.Context) (ClusterInfo, error) {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	md, err := c.router.Metadata(ctx, protocol.MetadataRequest{Fresh: true})
+	if err != nil {
+		return ClusterInfo{}, fmt.Errorf("describe cluster: %w", err)
+	}
+	info := ClusterInfo{ID: md.ClusterID, Controller: md.Controller, ControllerEpoch: md.ControllerEpoch}
+	for _, n := range md.Nodes {
+		info.Nodes = append(info.Nodes, NodeInfo{ID: n.ID, Addr: n.Addr, Rack: n.Rack, Live: n.Live, Endpoints: maps.Clone(n.Endpoints)})
+	}
+	slices.SortFunc(info.Nodes, func(a, b NodeInfo) int { return cmp.Compare(a.ID, b.ID) })
+	return info, nil
+}
+
+func cloneTopicConfig(cfg TopicConfig) TopicConfig {
+	if cfg.UncleanElection != nil {
+		cfg.UncleanElection = new(*cfg.UncleanElection)
+	}
+	return cfg
+}

@@ -1,0 +1,68 @@
+package replog
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/replog/replog/internal/consume"
+)
+
+// ForkError says that records that were read are no longer in the partition, and that others may
+// take their offsets. Only an unclean election, or power loss with a SyncInterval, can cause it.
+// Reading goes on from Fork.
+type ForkError struct {
+	Partition TopicPartition
+	// Reached is the offset that would have been read next.
+	Reached int64
+	// Fork is the first offset known to differ. A reader that resumed from an Offset knows only
+	// the last leader epoch it saw, so after several unclean elections the histories may have parted
+	// earlier still.
+	Fork int64
+}
+
+func (e *ForkError) Error() string {
+	return fmt.Sprintf("partition %s: history forked at offset %d: the records read from there up to %d were lost in a change of leader",
+		e.Partition, e.Fork, e.Reached)
+}
+
+// GapError says that records were deleted before they were read. It matches ErrOffsetOutOfRange.
+// A consumer goes on where ConsumerConfig.OutOfRange says.
+type GapError struct {
+	Partition TopicPartition
+	// From is the offset of the first record missed.
+	From int64
+	// Missed is the number of offsets from there to the partition's start.
+	Missed int64
+}
+
+func (e *GapError) Error() string {
+	return fmt.Sprintf("partition %s: %d records from offset %d on were deleted before they were read", e.Partition, e.Missed, e.From)
+}
+
+// Unwrap returns ErrOffsetOutOfRange.
+func (e *GapError) Unwrap() error { return ErrOffsetOutOfRange }
+
+// TopicRecreatedError says that a position is in a topic that has been deleted, and whose name
+// another now has. It comes once for each partition. Reading goes on from the new one's beginning.
+type TopicRecreatedError struct {
+	Partition    TopicPartition
+	OldID, NewID TopicID
+}
+
+func (e *TopicRecreatedError) Error() string {
+	return fmt.Sprintf("partition %s: the topic was deleted and created again: its ID was %s and is %s", e.Partition, e.OldID, e.NewID)
+}
+
+// readError gives a jump its public type.
+func readError(err error) error {
+	jump, ok := errors.AsType[*consume.Jump](err)
+	switch {
+	case !ok:
+		return err
+	case jump.Kind == consume.Fork:
+		return &ForkError{Partition: jump.Partition, Reached: jump.From.At, Fork: jump.To.At}
+	case jump.Kind == consume.Gap:
+		return &GapError{Partition: jump.Partition, From: jump.From.At, Missed: jump.To.At - jump.From.At}
+	}
+	return &TopicRecreatedError{Partition: jump.Partition, OldID: jump.From.TopicID, NewID: jump.To.TopicID}
+}

@@ -1,0 +1,128 @@
+package consume
+
+import (
+	"time"
+
+	"github.com/replog/replog/internal/route"
+	"github.com/replog/replog/replica"
+)
+
+// errorPause is how long a partition rests after an error that will probably come again.
+const errorPause = time.Second
+
+// cursor is the state of one partition, under Reader.mu.
+type cursor struct {
+	tp         replica.TopicPartition
+	topic      *topic
+	generation uint64
+	paused     bool
+	missing    bool // the controller has said that the partition does not exist
+
+	// While start is not exact it awaits a look-up, and the two positions mean nothing.
+	start   Start
+	taken   Offset  // after the last record handed out
+	fetched Offset  // after the last batch in queue; equal to taken if there is none
+	history history // up to taken
+
+	queue []chunk
+	// notice follows the queue. Nothing is fetched until it has been taken.
+	notice *notice
+	listed bool // in Reader.ready
+
+	leader  route.Leader
+	fetcher *fetcher // nil while there is nobody to ask
+	served  uint64   // when a fetch last brought records, by Reader.answers
+	retryAt time.Time
+	pause   time.Duration // before retryAt
+	trouble error         // why the last attempt failed
+}
+
+// chunk is what is left of one partition's share of an answer.
+type chunk struct {
+	span
+	loan *loan
+}
+
+// loan is the memory of one answer. Its chunks share a buffer, which is free once all are gone.
+type loan struct {
+	fetcher       *fetcher
+	bytes, chunks int
+}
+
+// notice is an error for the caller, and what becomes of the cursor once the caller has it.
+type notice struct {
+	err    error
+	resume *Start // nil: stay, and try again after errorPause
+}
+
+func (c *cursor) wantsMore() bool { return !c.paused && c.notice == nil }
+
+// moveTo makes c read from s, forgetting whatever was fetched.
+func (r *Reader) moveTo(c *cursor, s Start) {
+	c.start, c.taken, c.history = s, s.offset, historyAt(s.offset)
+	c.retryAt = time.Time{}
+	if r.last.cursor == c {
+		r.last = lastTake{}
+	}
+	r.rewind(c)
+}
+
+// rewind forgets whatever was fetched but not taken.
+func (r *Reader) rewind(c *cursor) {
+	for len(c.queue) > 0 {
+		r.dequeue(c)
+	}
+	c.generation++
+	c.fetched, c.notice = c.taken, nil
+	if r.open.cursor == c {
+		r.open.close()
+	}
+}
+
+func (r *Reader) enqueue(c *cursor, s span, l *loan) {
+	l.chunks++
+	l.bytes += len(s.data)
+	l.fetcher.heldBytes += len(s.data)
+	r.heldBytes += len(s.data)
+	r.heldRecords += s.records
+	c.queue, c.fetched = append(c.queue, chunk{s, l}), s.next
+	r.list(c)
+}
+
+func (r *Reader) dequeue(c *cursor) {
+	l := c.queue[0].loan
+	r.heldRecords -= c.queue[0].records
+	c.queue[0] = chunk{}
+	c.queue = c.queue[1:]
+	if l.chunks--; l.chunks > 0 {
+		return
+	}
+	l.fetcher.heldBytes -= l.bytes
+	r.heldBytes -= l.bytes
+	for _, f := range r.fetchers {
+		signal(f.wake)
+	}
+}
+
+// report queues an error for the caller behind c's records.
+func (r *Reader) report(c *cursor, err error, resume *Start) {
+	c.notice = &notice{err, resume}
+	r.list(c)
+}
+
+// list gives c a turn at being taken from.
+func (r *Reader) list(c *cursor) {
+	if !c.listed {
+		c.listed = true
+		r.ready = append(r.ready, c)
+		signal(r.arrived)
+	}
+}
+
+// signal leaves a token in a channel of capacity one.
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,231 @@
+package consume
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/replog/replog/internal/backoff"
+	"github.com/replog/replog/internal/route"
+	"github.com/replog/replog/replica"
+)
+
+// topic is a topic with assigned partitions, under Reader.mu.
+type topic struct {
+	name    string
+	cursors map[int32]*cursor
+	ctx     context.Context // ends when the topic is forgotten
+	forget  func()
+
+	following bool
+	start     Start // for the followed partitions that turn up next
+
+	loaded     bool           // it has been found, or found missing
+	state      *replica.Topic // what the cursors were placed by; nil if it does not exist
+	confirming bool
+	trouble    error // why it is not loaded
+}
+
+func (r *Reader) ensureTopic(name string) *topic {
+	if t := r.topics[name]; t != nil {
+		return t
+	}
+	ctx, cancel := context.WithCancel(r.ctx)
+	release := r.cfg.Router.Watch(name)
+	t := &topic{name: name, cursors: map[int32]*cursor{}, ctx: ctx, forget: func() { cancel(); release() }}
+	r.topics[name] = t
+	r.workers.Go(func() {
+		r.lookUpTopic(t, func(ctx context.Context) (*replica.Topic, error) { return r.cfg.Router.Topic(ctx, name, false) })
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		t.loaded = true
+		r.placeTopic(t)
+	})
+	return t
+}
+
+func (r *Reader) forgetIfUnused(t *topic) {
+	if len(t.cursors) == 0 && !t.following {
+		t.forget()
+		delete(r.topics, t.name)
+	}
+}
+
+// lookUpTopic repeats get until the topic is found, found missing, or forgotten. Each try is
+// bounded so that the reason for a long wait can be told.
+func (r *Reader) lookUpTopic(t *topic, get func(context.Context) (*replica.Topic, error)) {
+	for limit := time.Second; t.ctx.Err() == nil; limit = min(2*limit, time.Minute) {
+		ctx, cancel := context.WithTimeout(t.ctx, limit)
+		_, err := get(ctx)
+		timedOut := ctx.Err() != nil
+		cancel()
+		done := err == nil || errors.Is(err, replica.ErrUnknownTopic)
+		r.mu.Lock()
+		if t.trouble = err; done {
+			t.trouble = nil
+		}
+		r.mu.Unlock()
+		if done || !timedOut && !backoff.Sleep(t.ctx, errorPause) {
+			return
+		}
+	}
+}
+
+// followMetadata keeps every cursor with its leader.
+func (r *Reader) followMetadata() {
+	pace := backoff.Backoff{Min: 10 * time.Millisecond, Max: 250 * time.Millisecond}
+	for {
+		changed := r.cfg.Router.Changed()
+		var again <-chan time.Time
+		if offline := r.placeChanged(); offline {
+			r.cfg.Router.Refresh()
+			again = time.After(pace.Next())
+		} else {
+			pace.Reset()
+		}
+		select {
+		case <-r.ctx.Done():
+			return
+		case <-changed:
+		case <-r.lost:
+		case <-again:
+		}
+	}
+}
+
+// placeChanged places the topics that have changed, and reports whether a partition is offline.
+func (r *Reader) placeChanged() (offline bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, t := range r.topics {
+		if r.cfg.Router.Cached(t.name) != t.state {
+			r.placeTopic(t)
+		}
+		for _, c := range t.cursors {
+			offline = offline || c.leader.ID == replica.NoNode
+		}
+	}
+	return offline
+}
+
+func (r *Reader) placeTopic(t *topic) {
+	if !t.loaded || t.ctx.Err() != nil {
+		return
+	}
+	t.state = r.cfg.Router.Cached(t.name)
+	if t.following && t.state != nil {
+		for p := range int32(len(t.state.Partitions)) {
+			if t.cursors[p] == nil {
+				r.newCursor(t, p, t.start)
+			}
+		}
+	}
+	t.start = Start{}
+	for _, c := range t.cursors {
+		r.place(c, false)
+	}
+}
+
+// place hands c to its leader's fetcher. If the cache disagrees with c it may be the cache that is
+// behind, so the caller is told only once sure is set by a look-up begun after c was positioned.
+func (r *Reader) place(c *cursor, sure bool) {
+	t := c.topic
+	if !t.loaded {
+		return
+	}
+	leader, exists := route.LeaderOf(t.state, c.tp.Partition)
+	if leader != c.leader {
+		c.leader, c.retryAt, c.pause, c.trouble = leader, time.Time{}, 0, nil
+		r.assign(c, nil)
+	}
+	if exists {
+		c.missing = false
+	}
+	switch {
+	case c.inDoubt() && !sure:
+		r.assign(c, nil)
+		r.confirm(t)
+	case c.recreated():
+		r.assign(c, nil)
+		r.reportRecreated(c)
+	case !exists:
+		r.noteMissing(c)
+	case leader.ID == replica.NoNode:
+		c.trouble = replica.ErrNoLeader
+		signal(r.lost)
+	default:
+		r.assign(c, r.fetcherFor(leader.ID))
+	}
+}
+
+// restart has a cursor that was moved or resumed fetched from at once.
+func (r *Reader) restart(c *cursor) {
+	if r.place(c, false); c.fetcher != nil {
+		c.fetcher.interrupt()
+	}
+}
+
+func (c *cursor) recreated() bool {
+	id := c.fetched.TopicID
+	return c.topic.state != nil && id != (replica.TopicID{}) && id != c.topic.state.ID
+}
+
+// inDoubt reports whether the cache disagrees with c in a way that the caller has yet to hear of.
+func (c *cursor) inDoubt() bool {
+	if !c.wantsMore() {
+		return false
+	}
+	_, exists := route.LeaderOf(c.topic.state, c.tp.Partition)
+	return c.recreated() || !exists && !c.missing && !c.topic.following
+}
+
+func (r *Reader) reportRecreated(c *cursor) {
+	if c.wantsMore() {
+		r.rewind(c)
+		r.report(c, &Jump{Recreated, c.tp, c.taken, Offset{TopicID: c.topic.state.ID}}, &Start{})
+	}
+}
+
+// noteMissing tells the caller, once, of a partition that was asked for by number and is not there.
+func (r *Reader) noteMissing(c *cursor) {
+	c.trouble = replica.ErrUnknownTopic
+	if c.start == Latest() {
+		c.start = Start{} // all that it will ever hold is later than now
+	}
+	if c.inDoubt() {
+		c.missing = true
+		r.report(c, fmt.Errorf("partition %s: %w; it is read once it exists", c.tp, replica.ErrUnknownTopic), nil)
+	}
+}
+
+// confirm asks the controller about t, and settles the cursors that were in doubt when it asked.
+func (r *Reader) confirm(t *topic) {
+	if t.confirming {
+		return
+	}
+	t.confirming = true
+	r.workers.Go(func() {
+		doubts := map[*cursor]uint64{}
+		r.mu.Lock()
+		for _, c := range t.cursors {
+			if c.inDoubt() {
+				doubts[c] = c.generation
+			}
+		}
+		r.mu.Unlock()
+		r.lookUpTopic(t, func(ctx context.Context) (*replica.Topic, error) { return r.cfg.Router.Reload(ctx, t.name) })
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if t.ctx.Err() != nil {
+			return
+		}
+		t.confirming, t.state = false, r.cfg.Router.Cached(t.name)
+		for c, generation := range doubts {
+			if c.generation == generation {
+				r.place(c, true)
+			}
+		}
+		r.placeTopic(t)
+	})
+}

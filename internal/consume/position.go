@@ -1,0 +1,102 @@
+package consume
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/replog/replog/replica"
+)
+
+// Offset is a place in a partition. A zero TopicID or LeaderEpoch turns off the check it is for.
+type Offset struct {
+	At      int64
+	TopicID replica.TopicID
+	// LeaderEpoch is that of the record before At.
+	LeaderEpoch int32
+}
+
+// Start is a place to read from: an Offset, or one that the leader has to look up. The zero Start
+// is the partition's beginning.
+type Start struct {
+	exact     bool
+	offset    Offset
+	kind      replica.OffsetKind
+	unixMilli int64
+}
+
+// At starts at o.
+func At(o Offset) Start { return Start{exact: true, offset: o} }
+
+// Latest starts after the last committed record.
+func Latest() Start { return Start{kind: replica.OffsetEnd} }
+
+// AtTime starts at the first record dated at or after a time, or else as Latest does.
+func AtTime(unixMilli int64) Start { return Start{kind: replica.OffsetAtTime, unixMilli: unixMilli} }
+
+// Jump is the error that says that reading cannot go on at From, and where it can.
+type Jump struct {
+	Kind      JumpKind
+	Partition replica.TopicPartition
+	From, To  Offset
+}
+
+// JumpKind is the reason for a Jump.
+type JumpKind string
+
+// The reasons for a Jump.
+const (
+	Fork      JumpKind = "fork"            // the records from To on were replaced
+	Gap       JumpKind = "gap"             // the records before To were deleted
+	Recreated JumpKind = "recreated topic" // To has the new topic's ID
+)
+
+func (j *Jump) Error() string {
+	return fmt.Sprintf("partition %s: %s at offset %d", j.Partition, j.Kind, j.From.At)
+}
+
+// maxHistory bounds the leader epochs remembered for a partition.
+const maxHistory = 32
+
+// history lists the leader epochs of the records that were taken, oldest first. After a fork it
+// tells how far back they differ from the leader's.
+type history []epochStart
+
+// epochStart is the first offset at which an epoch was seen. The epoch may have begun earlier.
+type epochStart struct {
+	epoch  int32
+	offset int64
+}
+
+// historyAt returns what o alone says of the past.
+func historyAt(o Offset) history { return history(nil).with(o.LeaderEpoch, max(o.At-1, 0)) }
+
+func (h history) with(epoch int32, offset int64) history {
+	if epoch == replica.NoEpoch || len(h) > 0 && h[len(h)-1].epoch >= epoch {
+		return h
+	}
+	if len(h) == maxHistory {
+		h = slices.Delete(h, 0, 1)
+	}
+	return append(h, epochStart{epoch, offset})
+}
+
+// before returns the history of the records below offset.
+func (h history) before(offset int64) history {
+	for len(h) > 0 && h[len(h)-1].offset >= offset {
+		h = h[:len(h)-1]
+	}
+	return h
+}
+
+// common returns the last place up to from that h may share with a leader that answered fork.
+func (h history) common(from Offset, fork replica.EpochEnd) Offset {
+	to := Offset{At: max(min(from.At, fork.Offset), 0), TopicID: from.TopicID}
+	if i := slices.IndexFunc(h, func(s epochStart) bool { return s.epoch > fork.Epoch }); i >= 0 {
+		to.At = min(to.At, h[i].offset)
+	}
+	// Without a step back, the same epoch would only get the same answer again.
+	if h = h.before(to.At); len(h) > 0 && to.At < from.At {
+		to.LeaderEpoch = h[len(h)-1].epoch
+	}
+	return to
+}
