@@ -21,7 +21,8 @@ type Network struct {
 	owners    map[string]string // address to host name
 	links     map[*link]struct{}
 	faults    map[route]fault
-	lastPort  int
+	lastPort  int // picked for a listener
+	dials     int
 }
 
 // route names the connections dialled by one host to another.

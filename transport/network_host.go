@@ -96,7 +96,9 @@ func (h *host) Dial(ctx context.Context, addr string) (net.Conn, error) {
 		case l == nil:
 			return nil, opError("dial", address(addr), ErrRefused)
 		case len(l.backlog) < maxBacklog:
-			link := newLink(n, r, f, address(n.pickAddress(h.name)), l.addr)
+			n.dials++
+			local := net.JoinHostPort(h.name, strconv.Itoa(n.dials%firstPickedPort))
+			link := newLink(n, r, f, address(local), l.addr)
 			n.links[link] = struct{}{}
 			l.backlog = append(l.backlog, link)
 			n.changed.Broadcast()
