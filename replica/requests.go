@@ -48,8 +48,8 @@ type FetchPartition struct {
 	// LastEpoch, unless it is NoEpoch, is the leader epoch of the record before Offset, as the
 	// reader saw it. The leader checks it against its own history.
 	LastEpoch int32
-	// MaxBytes bounds this partition's share of the answer, with the same exception as the
-	// request's. Default: the request's.
+	// MaxBytes bounds this partition's share of the answer, except that its first batch is
+	// returned if the request has room. Default: the request's.
 	MaxBytes int
 }
 

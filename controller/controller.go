@@ -1,0 +1,238 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/replog/replog/internal/errcode"
+	"github.com/replog/replog/replica"
+)
+
+const (
+	// maxSyncWait is how long a node's request for changes is held when there are none.
+	maxSyncWait = 30 * time.Second
+	// forgetInterval is the least time for which a deletion is remembered.
+	forgetInterval = time.Minute
+)
+
+var errOutOfOffice = fmt.Errorf("%w: this node is not the controller", errcode.ErrUnavailable)
+
+// controller is one node's term of office. One goroutine drafts each change, stores it and only
+// then posts it.
+type controller struct {
+	office   officeRecord
+	expected []replica.NodeID
+	logger   *slog.Logger
+	bulletin *bulletin
+
+	jobs          chan job
+	rosterChanged chan struct{}
+	ended         chan struct{}
+
+	// These belong to run.
+	ledger  *ledger
+	image   *Image
+	roster  roster
+	reports map[replica.NodeID]*nodeReport
+}
+
+// job runs on the controller's goroutine. It drafts a change or refuses to. One with no draft only
+// has the roster read again.
+type job struct {
+	draft  func(context.Context, *draft) error
+	result chan error
+}
+
+// newController loads the metadata and puts right whatever happened while nobody was in charge.
+func newController(t *term, a *Agent, session Session, office officeRecord) (*controller, error) {
+	ctx := t.ctx
+	c := &controller{
+		office: office, expected: a.cfg.ExpectedNodes, logger: a.cfg.Logger,
+		jobs: make(chan job), rosterChanged: t.rosterChanged, ended: make(chan struct{}),
+		ledger:  &ledger{session: session, codec: a.codec, fence: fenceRecord{ControllerEpoch: office.ControllerEpoch}},
+		reports: map[replica.NodeID]*nodeReport{},
+	}
+	var err error
+	if c.image, err = c.ledger.load(ctx, a.cfg.Replicas.Identity().Cluster); err != nil {
+		return nil, err
+	}
+	c.image.Version, c.image.Controller, c.image.ControllerEpoch = c.ledger.version, office.Node, office.ControllerEpoch
+	c.bulletin = newBulletin(c.image)
+	if err := c.checkRoster(ctx); err != nil {
+		return nil, err
+	}
+	d := c.draft()
+	d.settleAll()
+	return c, c.commit(ctx, d)
+}
+
+func (c *controller) draft() *draft { return newDraft(c.image, c.reports) }
+
+// run serves until ctx ends or the store fails it.
+func (c *controller) run(ctx context.Context) (err error) {
+	defer close(c.ended)
+	ticker := time.NewTicker(forgetInterval)
+	defer ticker.Stop()
+	var versionAtLastTick int64
+	for err == nil {
+		select {
+		case <-c.rosterChanged:
+			err = c.checkRoster(ctx)
+		case j := <-c.jobs:
+			err = c.perform(ctx, j)
+		case <-ticker.C:
+			d := c.draft()
+			d.forgetDeletions(versionAtLastTick)
+			versionAtLastTick = c.image.Version
+			err = c.commit(ctx, d)
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return err
+}
+
+func (c *controller) perform(ctx context.Context, j job) error {
+	// A death comes before all else, so that nothing is placed on or granted to a dead node.
+	if len(c.rosterChanged) > 0 || j.draft == nil {
+		if err := c.checkRoster(ctx); err != nil || j.draft == nil {
+			j.result <- unavailable(err)
+			return err
+		}
+	}
+	d := c.draft()
+	if refusal := j.draft(ctx, d); refusal != nil {
+		j.result <- refusal
+		return nil
+	}
+	err := c.commit(ctx, d)
+	j.result <- unavailable(err)
+	return err
+}
+
+// unavailable hides the kind of a store's error from callers, who need only try again.
+func unavailable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: controller: %s", errcode.ErrUnavailable, err.Error())
+}
+
+func (c *controller) submit(ctx context.Context, draft func(context.Context, *draft) error) error {
+	j := job{draft: draft, result: make(chan error, 1)}
+	select {
+	case c.jobs <- j:
+	case <-c.ended:
+		return errOutOfOffice
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case err := <-j.result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (c *controller) checkRoster(ctx context.Context) (err error) {
+	select {
+	case <-c.rosterChanged:
+	default:
+	}
+	if c.roster, err = readRoster(ctx, c.ledger.session, c.ledger.codec); err != nil {
+		return err
+	}
+	d := c.draft()
+	if d.bury(c.roster.nodes); len(d.Nodes) > 0 {
+		d.settleAll()
+	}
+	return c.commit(ctx, d)
+}
+
+func (c *controller) commit(ctx context.Context, d *draft) error {
+	if d.size() == 0 {
+		return nil
+	}
+	if err := c.ledger.store(ctx, d.change); err != nil {
+		return err
+	}
+	before := c.image
+	c.image = before.with(d.change)
+	c.image.Version = c.ledger.version
+	c.bulletin.post(c.image, d.change)
+	announce(c.logger, before, d.change)
+	return nil
+}
+
+var errNotRegistered = fmt.Errorf("%w: the controller does not know this registration", errcode.ErrUnavailable)
+
+// sync acts on a node's report, and returns the changes that the node lacks.
+func (c *controller) sync(ctx context.Context, req *syncRequest) (*syncReply, error) {
+	if req.ControllerEpoch != c.office.ControllerEpoch {
+		return nil, errOutOfOffice
+	}
+	c.bulletin.acknowledge(req.From.Node, req.Version)
+	hear := func(_ context.Context, d *draft) error {
+		reg, last := c.roster.nodes[req.From.Node], c.reports[req.From.Node]
+		switch {
+		case reg.Node.Epoch != req.From.NodeEpoch || reg.Node.Epoch == 0:
+			return errNotRegistered
+		case last != nil && last.nodeEpoch == req.From.NodeEpoch && last.sequence >= req.Sequence:
+			return fmt.Errorf("%w: the node has reported since", errcode.ErrUnavailable)
+		}
+		d.hear(reg, req)
+		return nil
+	}
+	err := c.submit(ctx, hear)
+	if errors.Is(err, errNotRegistered) && c.submit(ctx, nil) == nil { // The node may be ahead of the watch.
+		err = c.submit(ctx, hear)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if req.Stopping { // so that the new leaders are serving by the time the node goes
+		c.bulletin.awaitNodes(ctx)
+	}
+	wait := maxSyncWait
+	if slices.ContainsFunc(req.Report.Replicas, func(s replica.Status) bool {
+		return s.Condition == replica.LostTail || s.Condition == replica.LostData
+	}) {
+		wait = 0 // The repair waits for the answer.
+	}
+	if reply := c.bulletin.collect(ctx, req.Version, wait); reply != nil {
+		return reply, nil
+	}
+	return nil, ctx.Err()
+}
+
+func (c *controller) changeTopic(ctx context.Context, req *TopicChange) (*versionReply, error) {
+	err := c.submit(ctx, func(ctx context.Context, d *draft) error {
+		refusal := d.changeTopic(*req, c.expected, rand.IntN(1<<30))
+		if refusal != nil || d.size() == 0 { // An answer that writes nothing passes no fence.
+			if _, _, err := c.ledger.readFence(ctx); err != nil {
+				return unavailable(err)
+			}
+		}
+		return refusal
+	})
+	if err != nil {
+		return nil, err
+	}
+	reply := &versionReply{Version: c.bulletin.latest().Version}
+	c.bulletin.awaitNodes(ctx)
+	return reply, nil
+}
+
+// version returns a version that is at least that of every change made before the call.
+func (c *controller) version(ctx context.Context, _ *versionRequest) (*versionReply, error) {
+	reply := &versionReply{Version: c.bulletin.latest().Version}
+	probe := ledger{session: c.ledger.session, codec: c.ledger.codec, fence: fenceRecord{ControllerEpoch: c.office.ControllerEpoch}}
+	_, _, err := probe.readFence(ctx)
+	return reply, unavailable(err)
+}

@@ -1,0 +1,199 @@
+package controller
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/replog/replog/replica"
+)
+
+// draft works out one change to the metadata. It has no I/O, clock or goroutine.
+type draft struct {
+	base    *Image
+	reports map[replica.NodeID]*nodeReport
+	nodes   map[replica.NodeID]nodeRecord // with the draft's changes
+	edited  map[replica.PartitionID]int   // index in change.Partitions
+	change
+}
+
+// nodeReport is what the controller keeps of a node's last report. It is never stored: each node
+// tells the next controller again.
+type nodeReport struct {
+	nodeEpoch int64
+	sequence  int64
+	replicas  map[replica.PartitionID]replica.Status
+	// tidy is the last version at which the node had deleted all the logs that it should.
+	tidy int64
+}
+
+func newDraft(base *Image, reports map[replica.NodeID]*nodeReport) *draft {
+	return &draft{base: base, reports: reports, nodes: maps.Clone(base.nodes), edited: map[replica.PartitionID]int{}}
+}
+
+func (d *draft) setNode(r nodeRecord) {
+	d.nodes[r.Node.ID] = r
+	d.Nodes = append(d.Nodes, r)
+}
+
+func (d *draft) rules(t topicRecord, id replica.PartitionID) rules {
+	return rules{
+		minISR:   t.Config.MinInSyncReplicas,
+		unclean:  t.Config.UncleanElection != nil && *t.Config.UncleanElection,
+		unsynced: t.Unsynced,
+		standing: func(nodeID replica.NodeID) standing {
+			node := d.nodes[nodeID].Node
+			s := standing{nodeEpoch: node.Epoch, stopping: node.Stopping}
+			if report := d.reports[nodeID]; report != nil && report.nodeEpoch == node.Epoch {
+				s.log = report.replicas[id]
+			}
+			s.up = node.Live && s.log.Condition != replica.Offline
+			return s
+		},
+	}
+}
+
+// state returns a partition's state with the draft's changes.
+func (d *draft) state(t *topicEntry, id replica.PartitionID) replica.PartitionState {
+	if i, ok := d.edited[id]; ok {
+		return d.Partitions[i].State
+	}
+	return t.Partitions[id.Partition]
+}
+
+// setState keeps a state if it is new, with the partition's next epoch.
+func (d *draft) setState(t *topicEntry, id replica.PartitionID, s replica.PartitionState) {
+	if sameState(s, d.state(t, id)) {
+		return
+	}
+	s.Epoch = t.Partitions[id.Partition].Epoch + 1
+	if i, ok := d.edited[id]; ok {
+		d.Partitions[i].State = s
+		return
+	}
+	d.edited[id] = len(d.Partitions)
+	d.Partitions = append(d.Partitions, partitionRecord{ID: id, State: s})
+}
+
+// edit applies a rule to a partition, if it exists.
+func (d *draft) edit(id replica.PartitionID, rule func(rules, replica.PartitionState) replica.PartitionState) {
+	if t := d.base.holder(id); t != nil {
+		d.setState(t, id, rule(d.rules(t.record(), id), d.state(t, id)))
+	}
+}
+
+// settleTopic settles every partition of a topic under the given settings.
+func (d *draft) settleTopic(t *topicEntry, settings topicRecord) {
+	for i := range t.Partitions {
+		id := t.partitionID(i)
+		d.setState(t, id, d.rules(settings, id).settle(d.state(t, id)))
+	}
+}
+
+func (d *draft) settleAll() {
+	for t := range d.base.entries {
+		d.settleTopic(t, t.record())
+	}
+}
+
+// bury marks as dead each node whose registration is gone. One that has registered again in between
+// dies too, and is born when it reports.
+func (d *draft) bury(registered map[replica.NodeID]registration) {
+	for _, id := range slices.Sorted(maps.Keys(d.nodes)) {
+		if r := d.nodes[id]; r.Node.Live && registered[id].Node.Epoch != r.Node.Epoch {
+			r.Node.Live, r.Node.Stopping = false, false
+			d.setNode(r)
+		}
+	}
+}
+
+// hear acts on a report from a registered node.
+func (d *draft) hear(reg registration, req *syncRequest) {
+	id := reg.Node.ID
+	d.remember(req)
+	for _, proposal := range req.Report.Proposals {
+		d.decide(id, proposal)
+	}
+	for _, status := range req.Report.Replicas {
+		if status.Condition == replica.LostTail || status.Condition == replica.LostData {
+			d.distrust(status.Partition, id, status.Condition)
+		}
+	}
+	record := d.nodes[id]
+	born := record.Node.Epoch != reg.Node.Epoch
+	if born {
+		d.checkInventory(record, reg, req.Report)
+		record = nodeRecord{Node: reg.Node, Dirs: reg.Dirs}
+		record.Node.Live = true
+	}
+	if born || req.Stopping && !record.Node.Stopping {
+		record.Node.Stopping = req.Stopping
+		d.setNode(record)
+		d.settleAll()
+		return
+	}
+	for _, status := range req.Report.Replicas {
+		d.edit(status.Partition, rules.settle)
+	}
+}
+
+func (d *draft) remember(req *syncRequest) {
+	report := &nodeReport{nodeEpoch: req.From.NodeEpoch, sequence: req.Sequence, replicas: map[replica.PartitionID]replica.Status{}}
+	for _, status := range req.Report.Replicas {
+		report.replicas[status.Partition] = status
+	}
+	if !req.Report.Removing {
+		report.tidy = req.Version
+	}
+	d.reports[req.From.Node] = report
+}
+
+func (d *draft) decide(leader replica.NodeID, proposal replica.Proposal) {
+	d.edit(proposal.Partition, func(r rules, s replica.PartitionState) replica.PartitionState {
+		if s.Epoch != proposal.Epoch || s.Leader != leader {
+			return s
+		}
+		s.Epoch++ // the answer, even if nothing else changes
+		return r.settle(r.consider(s, proposal.ISR))
+	})
+}
+
+func (d *draft) distrust(id replica.PartitionID, node replica.NodeID, loss replica.Condition) {
+	d.edit(id, func(r rules, s replica.PartitionState) replica.PartitionState { return r.distrust(s, node, loss) })
+}
+
+// checkInventory finds the replicas that a returning node has lost without knowing it: those that
+// were in a directory it no longer has, and those that it may not have synced.
+func (d *draft) checkInventory(before nodeRecord, now registration, report replica.Report) {
+	lostDir := false
+	kept := map[replica.PartitionID]bool{}
+	for _, dir := range before.Dirs {
+		lostDir = lostDir || !slices.Contains(now.Dirs, dir)
+		for _, id := range report.Held[dir] {
+			kept[id] = true
+		}
+	}
+	if !lostDir && !report.UncleanStop {
+		return
+	}
+	for t := range d.base.entries {
+		for i := range t.Partitions {
+			if id := t.partitionID(i); lostDir && !kept[id] {
+				d.distrust(id, now.Node.ID, replica.LostData)
+			} else if report.UncleanStop && t.unsynced {
+				d.distrust(id, now.Node.ID, replica.LostTail)
+			}
+		}
+	}
+}
+
+// forgetDeletions drops the deletions older than a version that all their nodes have carried out.
+func (d *draft) forgetDeletions(before int64) {
+	for id, deletion := range d.base.deleted {
+		pending := slices.ContainsFunc(deletion.Nodes, func(node replica.NodeID) bool {
+			return d.reports[node] == nil || d.reports[node].tidy <= deletion.After
+		})
+		if !pending && deletion.After < before {
+			d.Forgotten = append(d.Forgotten, id)
+		}
+	}
+}

@@ -1,0 +1,208 @@
+package controller
+
+import (
+	"bytes"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/google/btree"
+
+	"github.com/replog/replog/replica"
+)
+
+// Image is a cluster's metadata at one version. It never changes, and is safe for concurrent use.
+// What its methods return is shared: never change it.
+type Image struct {
+	ClusterID string
+	// Version rises with every change, also from one controller to the next.
+	Version         int64
+	Controller      replica.NodeID
+	ControllerEpoch int32
+
+	nodes        map[replica.NodeID]nodeRecord
+	deleted      map[replica.TopicID]deletionRecord
+	byName, byID *btree.BTreeG[*topicEntry]
+	partitions   int
+}
+
+type topicEntry struct {
+	replica.Topic
+	unsynced bool
+}
+
+func (t *topicEntry) record() topicRecord {
+	return topicRecord{ID: t.ID, Name: t.Name, Config: t.Config, Unsynced: t.unsynced}
+}
+
+func (t *topicEntry) partitionID(i int) replica.PartitionID {
+	return replica.PartitionID{Topic: t.ID, Partition: int32(i)}
+}
+
+func newImage(clusterID string) *Image {
+	const degree = 16
+	return &Image{
+		ClusterID:  clusterID,
+		Controller: replica.NoNode,
+		nodes:      map[replica.NodeID]nodeRecord{},
+		deleted:    map[replica.TopicID]deletionRecord{},
+		byName:     btree.NewG(degree, func(a, b *topicEntry) bool { return a.Name < b.Name }),
+		byID:       btree.NewG(degree, func(a, b *topicEntry) bool { return bytes.Compare(a.ID[:], b.ID[:]) < 0 }),
+	}
+}
+
+// Nodes returns every node that has ever registered, sorted by ID.
+func (im *Image) Nodes() []replica.Node {
+	nodes := make([]replica.Node, 0, len(im.nodes))
+	for _, id := range slices.Sorted(maps.Keys(im.nodes)) {
+		nodes = append(nodes, im.nodes[id].Node)
+	}
+	return nodes
+}
+
+// Topic returns the topic of that name, or nil.
+func (im *Image) Topic(name string) *replica.Topic {
+	if t := im.named(name); t != nil {
+		return &t.Topic
+	}
+	return nil
+}
+
+// TopicByID returns the topic with that ID, or nil.
+func (im *Image) TopicByID(id replica.TopicID) *replica.Topic {
+	if t := im.topic(id); t != nil {
+		return &t.Topic
+	}
+	return nil
+}
+
+// Topics yields every topic, sorted by name.
+func (im *Image) Topics() iter.Seq[*replica.Topic] {
+	return func(yield func(*replica.Topic) bool) {
+		im.byName.Ascend(func(t *topicEntry) bool { return yield(&t.Topic) })
+	}
+}
+
+func (im *Image) entries(yield func(*topicEntry) bool) { im.byName.Ascend(yield) }
+
+func (im *Image) named(name string) *topicEntry {
+	t, _ := im.byName.Get(&topicEntry{Topic: replica.Topic{Name: name}})
+	return t
+}
+
+func (im *Image) topic(id replica.TopicID) *topicEntry {
+	t, _ := im.byID.Get(&topicEntry{Topic: replica.Topic{ID: id}})
+	return t
+}
+
+// holder returns the topic that has the partition, or nil.
+func (im *Image) holder(id replica.PartitionID) *topicEntry {
+	if t := im.topic(id.Topic); t != nil && id.Partition >= 0 && int(id.Partition) < len(t.Partitions) {
+		return t
+	}
+	return nil
+}
+
+// with returns the image after a change, sharing what the change does not touch. Only one
+// goroutine may call it on any one image.
+func (im *Image) with(c change) *Image {
+	next := *im
+	next.byName, next.byID = im.byName.Clone(), im.byID.Clone()
+	if len(c.Nodes) > 0 {
+		next.nodes = maps.Clone(im.nodes)
+		for _, n := range c.Nodes {
+			next.nodes[n.Node.ID] = n
+		}
+	}
+	next.editTopics(c)
+	if len(c.Deleted)+len(c.Forgotten) > 0 {
+		next.deleted = maps.Clone(im.deleted)
+		for _, d := range c.Deleted {
+			next.deleted[d.Topic] = d
+			if t := next.topic(d.Topic); t != nil {
+				next.partitions -= len(t.Partitions)
+				next.byName.Delete(t)
+				next.byID.Delete(t)
+			}
+		}
+		for _, id := range c.Forgotten {
+			delete(next.deleted, id)
+		}
+	}
+	return &next
+}
+
+func (im *Image) editTopics(c change) {
+	copies := map[replica.TopicID]*topicEntry{}
+	rewrite := func(r topicRecord) *topicEntry {
+		t := &topicEntry{unsynced: r.Unsynced, Topic: replica.Topic{
+			ID: r.ID, Name: r.Name, Config: r.Config,
+			Partitions: make([]replica.PartitionState, min(max(r.Config.Partitions, 0), replica.MaxPartitions)),
+		}}
+		im.partitions += len(t.Partitions)
+		if old, ok := im.byID.ReplaceOrInsert(t); ok {
+			im.partitions -= len(old.Partitions)
+			copy(t.Partitions, old.Partitions)
+		}
+		im.byName.ReplaceOrInsert(t)
+		copies[r.ID] = t
+		return t
+	}
+	for _, r := range c.Topics {
+		rewrite(r)
+	}
+	for _, r := range c.Partitions {
+		t := im.holder(r.ID)
+		if t == nil { // left over from a creation or growth that was never completed
+			continue
+		}
+		if copies[t.ID] == nil {
+			t = rewrite(t.record())
+		}
+		t.Partitions[r.ID.Partition] = r.State
+	}
+}
+
+// whole returns the change that makes this image from an empty one.
+func (im *Image) whole() change {
+	c := change{
+		Nodes:      slices.Collect(maps.Values(im.nodes)),
+		Deleted:    slices.Collect(maps.Values(im.deleted)),
+		Partitions: make([]partitionRecord, 0, im.partitions),
+	}
+	for t := range im.entries {
+		c.Topics = append(c.Topics, t.record())
+		for i, state := range t.Partitions {
+			c.Partitions = append(c.Partitions, partitionRecord{ID: t.partitionID(i), State: state})
+		}
+	}
+	return c
+}
+
+// update returns what the changes that led to this image mean for one node's replicas.
+func (im *Image) update(node replica.NodeID, changes []change) replica.Update {
+	u := replica.Update{Nodes: im.Nodes()}
+	seen := map[replica.PartitionID]bool{}
+	add := func(id replica.PartitionID) {
+		if t := im.holder(id); t != nil && !seen[id] && slices.Contains(t.Partitions[id.Partition].Replicas, node) {
+			seen[id] = true
+			u.Partitions = append(u.Partitions, replica.Assignment{
+				Partition: id, Topic: t.Name, Config: t.Config, State: t.Partitions[id.Partition],
+			})
+		}
+	}
+	for _, c := range changes {
+		for _, r := range c.Partitions {
+			add(r.ID)
+		}
+		for _, r := range c.Topics {
+			for i := range min(r.Config.Partitions, replica.MaxPartitions) {
+				add(replica.PartitionID{Topic: r.ID, Partition: int32(i)})
+			}
+		}
+		for _, d := range c.Deleted {
+			u.Deleted = append(u.Deleted, d.Topic)
+		}
+	}
+	return u
+}

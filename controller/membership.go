@@ -1,0 +1,226 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/replog/replog/internal/backoff"
+	"github.com/replog/replog/internal/errcode"
+	"github.com/replog/replog/internal/rpc"
+	"github.com/replog/replog/transport"
+)
+
+var errEvicted = errors.New("the node's registration was deleted")
+
+// membership is a node's life under one registration. It watches the roster, and keeps running
+// what the roster calls for: a term as controller, a line to the controller, a watch on each peer.
+type membership struct {
+	agent   *Agent
+	session Session
+	epoch   int64
+
+	officeVersion int64
+	office        task
+	probes        map[int64]*task // by node epoch
+}
+
+// task is some goroutines that stop together. Its zero value is stopped.
+type task struct {
+	cancel context.CancelFunc
+	wg     sync.WaitGroup
+}
+
+func (t *task) start(ctx context.Context) context.Context {
+	ctx, t.cancel = context.WithCancel(ctx)
+	return ctx
+}
+
+func (t *task) stop() {
+	if t.cancel != nil {
+		t.cancel()
+		t.wg.Wait()
+	}
+}
+
+func (m *membership) run(ctx context.Context) error {
+	a := m.agent
+	m.probes = map[int64]*task{}
+	defer func() {
+		m.office.stop()
+		m.watchPeers(ctx, roster{})
+		a.accepted.Store(nil)
+	}()
+	a.waitingFor("a controller", nil)
+	for {
+		changed, err := m.session.Watch(ctx, liveDir)
+		if err != nil {
+			return err
+		}
+		r, err := readRoster(ctx, m.session, a.codec)
+		if err != nil {
+			return err
+		}
+		if r.nodes[a.id].Node.Epoch != m.epoch {
+			return errEvicted
+		}
+		m.heedOffice(ctx, r)
+		m.watchPeers(ctx, r)
+		if r.officeVersion == 0 && !a.isStopping() {
+			if err := m.campaign(ctx); err != nil && !errors.Is(err, ErrConflict) {
+				return err
+			}
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// campaign tries to take the vacant office and raise the controller epoch, in one step.
+func (m *membership) campaign(ctx context.Context) error {
+	a := m.agent
+	for {
+		e, err := m.session.Get(ctx, fenceKey)
+		var fence fenceRecord
+		if err == nil && e.Version != 0 {
+			fence, err = decode[fenceRecord](a.codec, e)
+		}
+		if err != nil {
+			return err
+		}
+		t := txn{codec: a.codec}
+		t.check(controllerKey, 0)
+		t.check(fenceKey, e.Version)
+		t.check(registrationKey(a.id), m.epoch)
+		put(&t, OpPut, fenceKey, fenceRecord{ControllerEpoch: fence.ControllerEpoch + 1})
+		put(&t, OpPutEphemeral, controllerKey, officeRecord{Node: a.id, NodeEpoch: m.epoch, ControllerEpoch: fence.ControllerEpoch + 1})
+		if _, err = t.commit(ctx, m.session); !errors.Is(err, ErrConflict) {
+			return err
+		}
+		// A conflict over the roster wakes the watch. One with a last write of the old controller does not.
+		if r, rosterErr := readRoster(ctx, m.session, a.codec); rosterErr != nil {
+			return rosterErr
+		} else if r.officeVersion != 0 || r.nodes[a.id].Node.Epoch != m.epoch {
+			return err
+		}
+	}
+}
+
+// heedOffice turns to a new controller, which may be this node.
+func (m *membership) heedOffice(ctx context.Context, r roster) {
+	a := m.agent
+	if r.officeVersion == m.officeVersion {
+		if t := a.term.Load(); t != nil {
+			select {
+			case t.rosterChanged <- struct{}{}:
+			default:
+			}
+		}
+		return
+	}
+	m.office.stop()
+	m.officeVersion = r.officeVersion
+	holder := r.nodes[r.office.Node].Node
+	if r.officeVersion == 0 || holder.Epoch != r.office.NodeEpoch {
+		m.officeVersion = 0 // vacant, or about to be
+		return
+	}
+	ctx = m.office.start(ctx)
+	l := &line{ctx: ctx, office: r.office}
+	if holder.ID == a.id {
+		t := m.newTerm(ctx, make(chan struct{}, 1))
+		m.office.wg.Go(func() { m.govern(t, r.office) })
+	} else {
+		l.client = rpc.NewClient(a.cfg.Transport, holder.Addr, a.rpc)
+	}
+	a.line.Store(l)
+	m.office.wg.Go(func() { m.follow(l) })
+}
+
+func (m *membership) newTerm(ctx context.Context, rosterChanged chan struct{}) *term {
+	t := &term{ctx: ctx, loaded: make(chan struct{}), rosterChanged: rosterChanged}
+	m.agent.term.Store(t)
+	return t
+}
+
+// govern serves as controller until the term ends. If the metadata cannot be used it keeps the
+// office, so that every node that asks is told why.
+func (m *membership) govern(t *term, office officeRecord) {
+	a := m.agent
+	defer a.term.Store(nil)
+	pace := backoff.Backoff{Min: 10 * time.Millisecond, Max: 5 * time.Second}
+	for {
+		t.controller, t.err = newController(t, a, m.session, office)
+		close(t.loaded)
+		err := t.err
+		if err == nil {
+			a.cfg.Logger.Info("node is the controller", "epoch", office.ControllerEpoch)
+			err = t.controller.run(t.ctx)
+		}
+		if t.ctx.Err() == nil && !errors.Is(err, errDeposed) && !errors.Is(err, ErrSessionEnded) {
+			a.cfg.Logger.Error("controller cannot use the metadata", "error", err)
+		}
+		if !pace.Wait(t.ctx) {
+			return
+		}
+		t = m.newTerm(t.ctx, t.rosterChanged)
+	}
+}
+
+func (m *membership) watchPeers(ctx context.Context, r roster) {
+	wanted := map[int64]bool{}
+	for _, peer := range r.nodes {
+		epoch := peer.Node.Epoch
+		wanted[epoch] = true
+		if m.probes[epoch] == nil && epoch != m.epoch && peer.Node.Addr != "" {
+			t := &task{}
+			probeCtx := t.start(ctx)
+			t.wg.Go(func() { m.watchPeer(probeCtx, peer) })
+			m.probes[epoch] = t
+		}
+	}
+	for epoch, t := range m.probes {
+		if !wanted[epoch] {
+			t.stop()
+			delete(m.probes, epoch)
+		}
+	}
+}
+
+// watchPeer finds a crash sooner than the session timeout would. It holds a connection open; if
+// that breaks and the next is refused, the process is gone. Only a connection that once worked
+// counts, so a firewall can end one registration but not the next.
+func (m *membership) watchPeer(ctx context.Context, peer registration) {
+	a := m.agent
+	client := rpc.NewClient(a.cfg.Transport, peer.Node.Addr, a.rpc)
+	defer func() { _ = client.Close() }()
+	pace := backoff.Backoff{Min: 2 * time.Millisecond, Max: time.Second}
+	for worked := false; ctx.Err() == nil; pace.Wait(ctx) {
+		_, _, err := rpc.Call(ctx, client, probeMethod, &probeRequest{Process: peer.Process, Hold: worked})
+		switch {
+		case err == nil:
+			worked = true
+			pace.Reset()
+		case worked && errors.Is(err, transport.ErrRefused) && m.evict(ctx, peer) == nil:
+			return
+		case errors.Is(err, errcode.ErrOutcomeUnknown):
+			pace.Reset()
+		}
+	}
+}
+
+func (m *membership) evict(ctx context.Context, peer registration) error {
+	r, err := readRoster(ctx, m.session, m.agent.codec)
+	if err != nil || r.nodes[peer.Node.ID].Node.Epoch != peer.Node.Epoch {
+		return err
+	}
+	t := r.eviction(m.agent.codec, peer.Node.ID)
+	if _, err = t.commit(ctx, m.session); err == nil {
+		m.agent.cfg.Logger.Info("node refuses connections, and is taken for dead", "id", peer.Node.ID)
+	}
+	return err
+}

@@ -1,0 +1,133 @@
+package controller
+
+import (
+	"fmt"
+
+	"github.com/replog/replog/internal/fileformat"
+	"github.com/replog/replog/internal/wire"
+	"github.com/replog/replog/replica"
+)
+
+const (
+	clusterKey    = "cluster/id"
+	fenceKey      = "cluster/fence"
+	liveDir       = "live"
+	controllerKey = liveDir + "/controller"
+	nodesDir      = "nodes"
+	topicsDir     = "topics"
+	partitionsDir = "partitions"
+	deletedDir    = "deleted"
+
+	// Each value is a msgpack map in the envelope of package fileformat.
+	recordMagic   = "RLMD"
+	recordVersion = 1
+)
+
+func registrationKey(id replica.NodeID) string { return fmt.Sprintf("%s/node-%d", liveDir, id) }
+func nodeKey(id replica.NodeID) string         { return fmt.Sprintf("%s/%d", nodesDir, id) }
+func topicKey(id replica.TopicID) string       { return topicsDir + "/" + id.String() }
+func deletedKey(id replica.TopicID) string     { return deletedDir + "/" + id.String() }
+func partitionKey(id replica.PartitionID) string {
+	return partitionsDir + "/" + id.String()
+}
+
+type clusterRecord struct{ ID string }
+
+type fenceRecord struct {
+	ControllerEpoch int32
+	// Writes counts this controller's transactions, so that it can tell whether one took effect.
+	Writes int64
+}
+
+type officeRecord struct {
+	Node            replica.NodeID
+	NodeEpoch       int64
+	ControllerEpoch int32
+}
+
+type registration struct {
+	// Node's Epoch is not stored: it is the key's version.
+	Node replica.Node
+	Dirs []string
+	// Process is random, and lasts from the node's start to its stop.
+	Process string
+}
+
+type nodeRecord struct {
+	Node replica.Node
+	// Dirs are the directories that the node's place in each ISR refers to.
+	Dirs []string
+}
+
+type topicRecord struct {
+	ID     replica.TopicID
+	Name   string
+	Config replica.TopicConfig
+	// Unsynced is set for good once the topic has been set to sync in the background. From then
+	// on a replica may have acknowledged records that an unclean stop takes from it.
+	Unsynced bool
+}
+
+type partitionRecord struct {
+	ID    replica.PartitionID
+	State replica.PartitionState
+}
+
+type deletionRecord struct {
+	Topic      replica.TopicID
+	Partitions int32
+	Nodes      []replica.NodeID
+	// After is the last version of the metadata in which the topic existed.
+	After int64
+}
+
+type record interface {
+	clusterRecord | fenceRecord | officeRecord | registration | nodeRecord | topicRecord | partitionRecord | deletionRecord
+}
+
+// change is a step from one version of the metadata to the next. It is the unit that is decided,
+// stored and sent to nodes.
+type change struct {
+	Partitions []partitionRecord `codec:",omitempty"`
+	Topics     []topicRecord     `codec:",omitempty"`
+	Nodes      []nodeRecord      `codec:",omitempty"`
+	Deleted    []deletionRecord  `codec:",omitempty"`
+	// Forgotten lists deletions that every node has carried out.
+	Forgotten []replica.TopicID `codec:",omitempty"`
+}
+
+func (c *change) size() int {
+	return len(c.Partitions) + len(c.Topics) + len(c.Nodes) + len(c.Deleted) + len(c.Forgotten)
+}
+
+// txn builds a transaction, keeping the first error.
+type txn struct {
+	codec *wire.Codec
+	ops   []Op
+	err   error
+}
+
+func (t *txn) check(key string, version int64) {
+	t.ops = append(t.ops, Op{Kind: OpCheck, Key: key, Version: version})
+}
+
+func (t *txn) delete(key string) { t.ops = append(t.ops, Op{Kind: OpDelete, Key: key}) }
+
+func put[T record](t *txn, kind OpKind, key string, value T) {
+	payload, err := wire.Append(t.codec, nil, &value)
+	if err != nil && t.err == nil {
+		t.err = fmt.Errorf("encoding %s: %w", key, err)
+	}
+	t.ops = append(t.ops, Op{Kind: kind, Key: key, Value: fileformat.Seal(recordMagic, recordVersion, payload)})
+}
+
+func decode[T record](codec *wire.Codec, e Entry) (value T, err error) {
+	_, payload, err := fileformat.Open(recordMagic, recordVersion, e.Value)
+	if err == nil {
+		err = wire.Decode(codec, payload, &value)
+	}
+	if err != nil {
+		return value, fmt.Errorf("metadata key %q cannot be read: %w", e.Key, err)
+	}
+	return value, nil
+}

@@ -1,0 +1,45 @@
+package controller
+
+import (
+	"context"
+
+	"github.com/replog/replog/internal/wire"
+	"github.com/replog/replog/replica"
+)
+
+// roster is the store's ephemeral keys: who is registered, and who is controller.
+type roster struct {
+	nodes map[replica.NodeID]registration
+	// office is zero, and officeVersion 0, while there is no controller.
+	office        officeRecord
+	officeVersion int64
+}
+
+func readRoster(ctx context.Context, session Session, codec *wire.Codec) (roster, error) {
+	entries, err := session.List(ctx, liveDir)
+	r := roster{nodes: map[replica.NodeID]registration{}}
+	for i := 0; i < len(entries) && err == nil; i++ {
+		if e := entries[i]; e.Key == controllerKey {
+			r.office, err = decode[officeRecord](codec, e)
+			r.officeVersion = e.Version
+		} else {
+			var reg registration
+			reg, err = decode[registration](codec, e)
+			reg.Node.Epoch = e.Version
+			r.nodes[reg.Node.ID] = reg
+		}
+	}
+	return r, err
+}
+
+// eviction returns a transaction that deletes a node's ephemeral keys if they are still as listed.
+func (r roster) eviction(codec *wire.Codec, id replica.NodeID) txn {
+	t := txn{codec: codec}
+	t.check(registrationKey(id), r.nodes[id].Node.Epoch)
+	t.delete(registrationKey(id))
+	if r.office.Node == id {
+		t.check(controllerKey, r.officeVersion)
+		t.delete(controllerKey)
+	}
+	return t
+}

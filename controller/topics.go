@@ -1,0 +1,125 @@
+package controller
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/replog/replog/replica"
+)
+
+// changeTopic drafts a TopicChange. expected are nodes that count as known though they may never
+// have registered, and random picks where placement starts.
+func (d *draft) changeTopic(req TopicChange, expected []replica.NodeID, random int) error {
+	if err := replica.ValidateTopicName(req.Name); err != nil {
+		return err
+	}
+	var err error
+	t := d.base.named(req.Name)
+	switch {
+	case req.Kind == CreateTopic:
+		err = d.createTopic(req, expected, random)
+	case req.Kind == DeleteTopic:
+		d.deleteTopic(req.ID)
+	case t == nil || t.ID != req.ID:
+		err = replica.ErrUnknownTopic
+	case req.Kind == AlterTopic:
+		err = d.alterTopic(t, req.Config)
+	case req.Kind == GrowTopic:
+		err = d.growTopic(t, req.Config.Partitions, expected)
+	default:
+		err = fmt.Errorf("%w: unknown kind of change %d", replica.ErrInvalidConfig, req.Kind)
+	}
+	if err != nil {
+		return fmt.Errorf("topic %q: %w", req.Name, err)
+	}
+	return nil
+}
+
+func (d *draft) createTopic(req TopicChange, expected []replica.NodeID, random int) error {
+	_, deleted := d.base.deleted[req.ID]
+	existing := d.base.topic(req.ID)
+	switch {
+	case deleted || existing != nil && existing.Name == req.Name:
+		return nil // This request has been carried out before.
+	case d.base.named(req.Name) != nil:
+		return replica.ErrTopicExists
+	case existing != nil || req.ID == replica.TopicID{}:
+		return fmt.Errorf("%w: a new topic needs a new ID", replica.ErrInvalidConfig)
+	}
+	config, err := req.Config.Resolve()
+	if err != nil {
+		return err
+	}
+	ring, err := d.ring(config, expected)
+	if err != nil {
+		return err
+	}
+	return d.addPartitions(topicRecord{ID: req.ID, Name: req.Name, Config: config, Unsynced: config.SyncInterval > 0}, 0, ring, random)
+}
+
+func (d *draft) growTopic(t *topicEntry, total int, expected []replica.NodeID) error {
+	if total < len(t.Partitions) {
+		return fmt.Errorf("%w: it has %d partitions and cannot shrink to %d", replica.ErrInvalidConfig, len(t.Partitions), total)
+	} else if total == len(t.Partitions) {
+		return nil
+	}
+	record := t.record()
+	record.Config.Partitions = total
+	ring, err := d.ring(record.Config, expected)
+	if err != nil {
+		return err
+	}
+	// Carry on the round that the first partition began.
+	return d.addPartitions(record, len(t.Partitions), ring, max(slices.Index(ring, t.Partitions[0].Replicas[0]), 0))
+}
+
+func (d *draft) addPartitions(t topicRecord, from int, ring []replica.NodeID, start int) error {
+	if added := t.Config.Partitions - from; added > replica.MaxPartitions-d.base.partitions {
+		return fmt.Errorf("%w: the cluster has %d partitions, and %d more would pass the limit of %d",
+			replica.ErrInvalidConfig, d.base.partitions, added, replica.MaxPartitions)
+	}
+	for i := from; i < t.Config.Partitions; i++ {
+		replicas := place(ring, t.Config.ReplicationFactor, start, i)
+		isr := filter(replicas, d.accepting)
+		d.Partitions = append(d.Partitions, partitionRecord{
+			ID:    replica.PartitionID{Topic: t.ID, Partition: int32(i)},
+			State: replica.PartitionState{Epoch: 1, Leader: isr[0], LeaderEpoch: 1, Replicas: replicas, ISR: isr},
+		})
+	}
+	d.Topics = append(d.Topics, t)
+	return nil
+}
+
+func (d *draft) alterTopic(t *topicEntry, changes replica.TopicConfig) error {
+	config, err := changes.Or(t.Config).Resolve()
+	switch {
+	case config.Partitions != t.Config.Partitions:
+		return fmt.Errorf("%w: the number of partitions is changed by growing the topic", replica.ErrInvalidConfig)
+	case config.ReplicationFactor != t.Config.ReplicationFactor:
+		return fmt.Errorf("%w: the replication factor cannot be altered", replica.ErrInvalidConfig)
+	case err != nil:
+		return err
+	}
+	record := t.record()
+	record.Config, record.Unsynced = config, record.Unsynced || config.SyncInterval > 0
+	d.Topics = append(d.Topics, record)
+	d.settleTopic(t, record)
+	return nil
+}
+
+func (d *draft) deleteTopic(id replica.TopicID) {
+	t := d.base.topic(id)
+	if t == nil {
+		return
+	}
+	holders := map[replica.NodeID]bool{}
+	for _, s := range t.Partitions {
+		for _, node := range s.Replicas {
+			holders[node] = true
+		}
+	}
+	d.Deleted = append(d.Deleted, deletionRecord{
+		Topic: id, Partitions: int32(len(t.Partitions)), Nodes: slices.Sorted(maps.Keys(holders)), After: d.base.Version,
+	})
+}

@@ -1,0 +1,101 @@
+package replica
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/replog/replog/log"
+)
+
+// Apply puts the controller's decisions into effect. It does not wait for any disk.
+func (m *Manager) Apply(u Update) {
+	m.exclusive <- struct{}{}
+	defer func() { <-m.exclusive }()
+	if m.ctx.Err() != nil {
+		return
+	}
+	m.updated.Store(true)
+	nodesChanged := m.learnNodes(u.Nodes)
+	for _, a := range u.Partitions {
+		p := m.lookup(a.Partition)
+		if p == nil {
+			p = m.create(a.Partition)
+		}
+		p.assign(a)
+	}
+	m.retireUnwanted(u)
+	for _, status := range u.Answers.Replicas {
+		if p := m.lookup(status.Partition); p != nil {
+			p.acknowledged(status.Condition)
+		}
+	}
+	if nodesChanged { // A follower may have caught up before its node was known to be live.
+		for _, p := range m.all() {
+			p.mu.Lock()
+			if p.lead != nil {
+				p.review()
+			}
+			p.mu.Unlock()
+		}
+	}
+}
+
+func (m *Manager) learnNodes(list []Node) (changed bool) {
+	before, nodes := m.knownNodes(), make(map[NodeID]Node, len(list))
+	for _, node := range list {
+		nodes[node.ID] = node
+		changed = changed || node.Epoch != before[node.ID].Epoch
+	}
+	m.nodes.Store(&nodes)
+	m.mu.Lock()
+	fetchers := slices.Collect(maps.Values(m.fetchers))
+	m.mu.Unlock()
+	for _, f := range fetchers {
+		if nodes[m.id].Epoch != before[m.id].Epoch || nodes[f.leader].Epoch != before[f.leader].Epoch {
+			f.reconnect()
+		}
+	}
+	return changed
+}
+
+// create adds an empty replica in the working directory that has the fewest.
+func (m *Manager) create(id PartitionID) *partition {
+	load := func(d *directory) int {
+		if d.failed.Load() {
+			return MaxPartitions + 1
+		}
+		return d.count
+	}
+	m.mu.Lock()
+	d := slices.MinFunc(m.dirs, func(a, b *directory) int { return cmp.Compare(load(a), load(b)) })
+	m.mu.Unlock()
+	p := m.add(newPartition(m, d, id, log.New(d.logPath(id), m.logOptions)))
+	if d.failed.Load() {
+		p.degrade(Offline, nil)
+	}
+	return p
+}
+
+// retireUnwanted deletes a log only on the controller's explicit word. One that the metadata
+// merely does not mention is set aside, since it may be the metadata that is at fault.
+func (m *Manager) retireUnwanted(u Update) {
+	if !u.Complete && len(u.Deleted) == 0 {
+		return
+	}
+	deleted := make(map[TopicID]bool, len(u.Deleted))
+	for _, id := range u.Deleted {
+		deleted[id] = true
+	}
+	assigned := make(map[PartitionID]bool, len(u.Partitions))
+	for _, a := range u.Partitions {
+		assigned[a.Partition] = true
+	}
+	for _, p := range m.all() {
+		if deleted[p.id.Topic] {
+			p.retire(deleteChore)
+		} else if u.Complete && !assigned[p.id] {
+			p.retire(setAsideChore)
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+)
+
+// chore is disk work that keeps a replica out of service. It runs in the background, so that no
+// disk can hold up the node's metadata. A later chore in this list overrides an earlier one.
+type chore uint8
+
+const (
+	noChore chore = iota
+	repairChore
+	setAsideChore
+	deleteChore
+	// closing is no work of its own: the Manager is about to close the log.
+	closing
+)
+
+const (
+	maxChores      = 4
+	deletedSuffix  = ".deleted"
+	setAsideSuffix = ".stray"
+)
+
+// begin takes the replica out of service for a chore. It needs mu.
+func (p *partition) begin(c chore) {
+	if c <= p.chore {
+		return
+	}
+	p.chore = c
+	p.settle()
+	p.cancelSyncTimer()
+	if c != closing {
+		p.dir.janitors.add(p)
+	}
+}
+
+// acknowledged starts the repair of a replica, now that the controller no longer counts on it.
+func (p *partition) acknowledged(reported Condition) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.condition == reported && (reported == LostTail || reported == LostData) {
+		p.begin(repairChore)
+	}
+}
+
+// retire forgets the replica, and deletes its log or sets it aside.
+func (p *partition) retire(c chore) {
+	p.m.mu.Lock()
+	delete(p.m.partitions, p.id)
+	p.dir.count--
+	p.m.mu.Unlock()
+	p.m.retired.add(p)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.begin(c)
+}
+
+// doChore runs once for each call of begin. A run that finds its chore overridden does the later one.
+func (p *partition) doChore() {
+	var todo chore
+	var before Condition
+	err := p.write(context.Background(), func() error {
+		todo, before = p.chore, p.condition
+		return nil
+	}, func() error {
+		switch todo {
+		case repairChore:
+			return p.repair()
+		case setAsideChore, deleteChore:
+			return p.dispose(todo)
+		}
+		return nil
+	}, func(err error) {
+		switch {
+		case todo == setAsideChore || todo == deleteChore:
+			p.chore = closing
+		case p.chore != repairChore:
+		case err != nil && p.condition != Offline:
+			p.pause()
+		case p.condition == before && before != Offline:
+			p.chore, p.condition = noChore, Sound
+		default: // It got worse meanwhile.
+			p.chore = noChore
+			p.notify()
+		}
+	})
+	if err != nil {
+		p.m.logger.Error("cannot repair or remove a log", "path", p.dir.logPath(p.id), "error", err)
+	}
+	if err == nil && (todo == setAsideChore || todo == deleteChore) {
+		if p.m.retired.remove(p); p.m.retired.empty() {
+			signal(p.m.reportChanged)
+		}
+	}
+}
+
+func (p *partition) repair() error {
+	if err := p.log.Repair(); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	lowered := p.highWatermark > p.log.End()
+	p.setHighWatermark(max(min(p.highWatermark, p.log.End()), p.log.Start()))
+	p.mu.Unlock()
+	if lowered {
+		return p.dir.saveManifest(false)
+	}
+	return nil
+}
+
+func (p *partition) dispose(c chore) error {
+	_ = p.log.Close() // Whatever it could not save is about to go or be of no use.
+	p.dir.manifestStale.Store(true)
+	storage, path := p.dir.storage, p.dir.logPath(p.id)
+	to := path + deletedSuffix
+	if c == setAsideChore {
+		to = fmt.Sprintf("%s.%d%s", path, time.Now().UnixNano(), setAsideSuffix)
+	}
+	if err := storage.Rename(path, to); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := storage.SyncDir(p.dir.path); err != nil {
+		return err
+	}
+	if c == setAsideChore {
+		p.m.logger.Warn("the metadata does not know this log, so it was set aside", "path", to)
+		return nil
+	}
+	return storage.Remove(to)
+}

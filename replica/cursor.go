@@ -1,0 +1,199 @@
+package replica
+
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/replog/replog/log"
+)
+
+// cursor is the leader's side of one standing fetch.
+type cursor struct {
+	feed    *feed
+	fetch   standingFetch
+	durable atomic.Int64
+	// partition is nil while the cursor is an orphan.
+	partition atomic.Pointer[partition]
+	queued    bool // guarded by feed.mu
+
+	// The partition's mu guards the rest.
+
+	// lead is the leadership under which the fetch was examined and is served.
+	lead *leadership
+	// fork, once set, ends the fetch: nothing that the follower says counts.
+	fork          *EpochEnd
+	next          int64
+	sentWatermark int64
+	sentStart     int64
+}
+
+func openCursor(f *feed, fetch standingFetch) *cursor {
+	c := &cursor{feed: f, fetch: fetch, next: fetch.Offset}
+	c.durable.Store(fetch.Durable)
+	f.m.mu.Lock()
+	p := f.m.partitions[fetch.Partition]
+	if p == nil {
+		f.orphans[fetch.Partition] = c
+	}
+	c.partition.Store(p)
+	f.m.mu.Unlock()
+	if p != nil {
+		p.attach(c)
+	}
+	return c
+}
+
+// compare orders the fetches of one follower by age.
+func (c *cursor) compare(other *cursor) int {
+	a, b := c.feed.hello, other.feed.hello
+	return cmp.Or(cmp.Compare(a.From.NodeEpoch, b.From.NodeEpoch), cmp.Compare(a.Dial, b.Dial),
+		cmp.Compare(c.fetch.Ticket, other.fetch.Ticket))
+}
+
+// attach serves a new fetch. If the follower has heard of a leader epoch before this node has, the
+// fetch waits until that epoch begins.
+func (p *partition) attach(c *cursor) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.keep(c) && p.lead != nil {
+		p.examine(c)
+		p.review()
+	}
+}
+
+// keep stores c in place of the follower's earlier fetch, and reports false if there is a later
+// one. It needs mu, or a partition that nobody else has seen.
+func (p *partition) keep(c *cursor) bool {
+	i := slices.IndexFunc(p.cursors, func(old *cursor) bool { return old.feed.hello.From.Node == c.feed.hello.From.Node })
+	switch {
+	case i < 0:
+		p.cursors = append(p.cursors, c)
+	case p.cursors[i].compare(c) < 0:
+		p.cursors[i].lead = nil
+		p.cursors[i] = c
+	default:
+		return false
+	}
+	return true
+}
+
+func (c *cursor) close() {
+	m := c.feed.m
+	m.mu.Lock()
+	if c.feed.orphans[c.fetch.Partition] == c {
+		delete(c.feed.orphans, c.fetch.Partition)
+	}
+	m.mu.Unlock()
+	if p := c.partition.Load(); p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.serves(c) {
+			p.lead.left(c.feed.hello.From.Node)
+		}
+		c.lead = nil
+		p.cursors = slices.DeleteFunc(p.cursors, func(other *cursor) bool { return other == c })
+	}
+}
+
+// examine starts to serve a fetch of the present leader epoch. It needs mu and a leadership.
+func (p *partition) examine(c *cursor) {
+	if c.fetch.LeaderEpoch != p.roleEpoch || c.feed.hello.From.Node == p.m.id {
+		return
+	}
+	c.lead = p.lead
+	c.fork = findFork(p.log, c.fetch.Offset, c.fetch.LastEpoch)
+	p.count(c)
+	c.feed.sendNow(c)
+}
+
+// count credits the follower with what it has acknowledged, if its log is known to match.
+func (p *partition) count(c *cursor) {
+	if c.fork == nil {
+		p.lead.reached(c.feed.hello.From, c.durable.Load(), time.Now())
+	}
+}
+
+func (c *cursor) acknowledge(durable int64) {
+	c.durable.Store(durable)
+	p := c.partition.Load()
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.serves(c) {
+		p.count(c)
+		p.review()
+	}
+}
+
+func (p *partition) serves(c *cursor) bool { return c.lead != nil && c.lead == p.lead }
+
+// fill adds to a frame what the follower has not been sent yet.
+func (c *cursor) fill(chunks []chunk, payload []byte) ([]chunk, []byte) {
+	p := c.partition.Load()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.serves(c) {
+		return chunks, payload
+	}
+	out := chunk{Ticket: c.fetch.Ticket, Start: p.log.Start()}
+	if c.fork == nil && c.next < out.Start {
+		c.fork = &EpochEnd{Epoch: NoEpoch, Offset: out.Start}
+	}
+	if c.fork != nil {
+		out.Fork, c.lead = c.fork, nil
+		return append(chunks, out), payload
+	}
+	if c.next < p.lead.end {
+		before := len(payload)
+		payload = c.readBatches(p, payload)
+		out.Bytes = len(payload) - before
+	}
+	out.HighWatermark = p.highWatermark
+	if !p.serves(c) || out.Bytes == 0 && out.HighWatermark == c.sentWatermark && out.Start == c.sentStart {
+		return chunks, payload
+	}
+	c.sentWatermark, c.sentStart = out.HighWatermark, out.Start
+	return append(chunks, out), payload
+}
+
+// readBatches appends the follower's next batches to payload. It needs the partition's mu, which it
+// releases for the read.
+func (c *cursor) readBatches(p *partition, payload []byte) []byte {
+	from, end := c.next, p.lead.end
+	p.mu.Unlock()
+	c.feed.readingSince.Store(time.Now().UnixNano())
+	grown, err := p.log.Read(payload, from, end, feedFrameBytes)
+	c.feed.readingSince.Store(0)
+	p.checkStorage(err)
+	p.mu.Lock()
+
+	p.readFailed = err != nil
+	if !p.serves(c) { // The log may have been cut and rewritten meanwhile.
+		return payload
+	}
+	if err != nil || len(grown) == len(payload) {
+		c.feed.sendSoon(c)
+		return payload
+	}
+	if c.next = nextOffset(grown[len(payload):]); c.next < p.lead.end {
+		c.feed.sendNow(c)
+	}
+	return grown
+}
+
+// nextOffset returns the offset after the last of some whole batches.
+func nextOffset(batches []byte) (next int64) {
+	for {
+		batch, rest, err := log.NextBatch(batches)
+		if err != nil {
+			return next
+		}
+		if next, batches = batch.NextOffset(), rest; len(rest) == 0 {
+			return next
+		}
+	}
+}

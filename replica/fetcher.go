@@ -1,0 +1,246 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/replog/replog/internal/backoff"
+	"github.com/replog/replog/internal/rpc"
+)
+
+const (
+	dialTimeout = 5 * time.Second
+	// maxMessageEntries keeps a followerMessage far below the size limit of a frame.
+	maxMessageEntries = 4096
+)
+
+// fetcher is the follower's end of the stream to one leader. It carries all the partitions that
+// this node follows there.
+type fetcher struct {
+	m      *Manager
+	leader NodeID
+	wake   chan struct{}
+
+	mu         sync.Mutex
+	lastTicket ticket
+	follows    map[ticket]*following
+	queue      []*following // those with something to tell
+	ended      []ticket
+	interrupt  context.CancelFunc // ends the present connection, or the pause before the next
+}
+
+// following is the follower's side of one standing fetch.
+type following struct {
+	fetcher     *fetcher
+	partition   *partition
+	ticket      ticket
+	leaderEpoch int32
+
+	// The fetcher's mu guards these. asked and told are about the present connection.
+	queued, asked bool
+	told          int64
+}
+
+// fetcherFor may be called with a partition's mu held.
+func (m *Manager) fetcherFor(leader NodeID) *fetcher {
+	m.mu.Lock()
+	f, known := m.fetchers[leader]
+	if !known {
+		f = &fetcher{m: m, leader: leader, wake: make(chan struct{}, 1), follows: map[ticket]*following{}, interrupt: func() {}}
+		m.fetchers[leader] = f
+	}
+	m.mu.Unlock()
+	if !known {
+		m.spawn(f.run)
+	}
+	return f
+}
+
+func (f *fetcher) follow(p *partition, leaderEpoch int32) *following {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.lastTicket++
+	fl := &following{fetcher: f, partition: p, ticket: f.lastTicket, leaderEpoch: leaderEpoch}
+	f.follows[fl.ticket] = fl
+	f.enqueue(fl)
+	return fl
+}
+
+func (f *fetcher) enqueue(fl *following) {
+	if !fl.queued {
+		fl.queued = true
+		f.queue = append(f.queue, fl)
+		signal(f.wake)
+	}
+}
+
+// offer has the leader told how much the follower holds, unless it knows.
+func (fl *following) offer(durable int64) {
+	f := fl.fetcher
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if durable != fl.told {
+		f.enqueue(fl)
+	}
+}
+
+func (fl *following) end() {
+	f := fl.fetcher
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.follows, fl.ticket)
+	if fl.asked {
+		f.ended = append(f.ended, fl.ticket)
+		signal(f.wake)
+	}
+}
+
+// reconnect starts over at once, because one of the two nodes has a new epoch.
+func (f *fetcher) reconnect() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.interrupt()
+}
+
+func (f *fetcher) run() {
+	pace := backoff.Backoff{Min: 5 * time.Millisecond, Max: 500 * time.Millisecond}
+	for dial := int64(1); f.m.ctx.Err() == nil; dial++ {
+		ctx, cancel := context.WithCancel(f.m.ctx)
+		if f.startOver(cancel) {
+			began := time.Now()
+			err := f.connect(ctx, dial)
+			f.m.logger.Debug("connection to leader ended", "leader", f.leader, "error", err)
+			if time.Since(began) > pace.Max {
+				pace.Reset()
+			}
+			pace.Wait(ctx)
+		} else {
+			select {
+			case <-f.wake:
+			case <-ctx.Done():
+			}
+		}
+		cancel()
+	}
+}
+
+// startOver forgets what the last connection was told, and reports whether there is work for another.
+func (f *fetcher) startOver(interrupt context.CancelFunc) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.interrupt, f.queue, f.ended = interrupt, nil, nil
+	for _, fl := range f.follows {
+		fl.queued, fl.asked = false, false
+		f.enqueue(fl)
+	}
+	return len(f.follows) > 0
+}
+
+func (f *fetcher) connect(ctx context.Context, dial int64) error {
+	nodes := f.m.knownNodes()
+	dialCtx, cancel := context.WithTimeout(ctx, dialTimeout)
+	stream, err := rpc.Dial(dialCtx, f.m.transport, nodes[f.leader].Addr, f.m.rpc)
+	cancel()
+	if err != nil {
+		return err
+	}
+	greeting := hello{From: Member{Node: f.m.id, NodeEpoch: nodes[f.m.id].Epoch}, To: f.leader, Dial: dial}
+	return duplex(ctx, stream, func(ctx context.Context) error {
+		if err := rpc.Send(stream, &greeting); err != nil {
+			return err
+		}
+		return f.send(ctx, stream)
+	}, func(ctx context.Context) error {
+		return f.receive(ctx, stream)
+	})
+}
+
+func (f *fetcher) send(ctx context.Context, stream *rpc.Stream) error {
+	var msg followerMessage
+	for {
+		select {
+		case <-f.wake:
+		case <-ctx.Done():
+			return nil
+		}
+		f.mu.Lock()
+		follows, ended := take(&f.queue, maxMessageEntries), take(&f.ended, maxMessageEntries)
+		if len(f.queue)+len(f.ended) > 0 {
+			signal(f.wake)
+		}
+		f.mu.Unlock()
+
+		msg = followerMessage{Fetches: msg.Fetches[:0], Acks: msg.Acks[:0], Ended: ended}
+		for _, fl := range follows {
+			fl.tell(&msg)
+		}
+		if len(msg.Fetches)+len(msg.Acks)+len(msg.Ended) == 0 {
+			continue
+		}
+		if err := rpc.Send(stream, &msg); err != nil {
+			return err
+		}
+	}
+}
+
+// take removes and returns up to limit items from the front of a queue.
+func take[T any](queue *[]T, limit int) []T {
+	taken := *queue
+	if len(taken) <= limit {
+		*queue = nil
+		return taken
+	}
+	*queue = taken[limit:]
+	return taken[:limit]
+}
+
+// tell adds the follower's position, or else its progress, to msg.
+func (fl *following) tell(msg *followerMessage) {
+	p, f := fl.partition, fl.fetcher
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	fl.queued = false
+	if p.follow != fl {
+		return
+	}
+	fl.told = p.durable()
+	if fl.asked {
+		msg.Acks = append(msg.Acks, durableAck{Ticket: fl.ticket, Durable: fl.told})
+		return
+	}
+	fl.asked = true
+	msg.Fetches = append(msg.Fetches, standingFetch{
+		Ticket: fl.ticket, Partition: p.id, LeaderEpoch: fl.leaderEpoch,
+		Offset: p.log.End(), LastEpoch: p.log.LastEpoch(), Durable: fl.told,
+	})
+}
+
+func (f *fetcher) receive(ctx context.Context, stream *rpc.Stream) error {
+	var msg leaderMessage
+	for {
+		payload, err := rpc.Receive(stream, &msg)
+		if err != nil {
+			return err
+		}
+		for _, c := range msg.Chunks {
+			if c.Bytes < 0 || c.Bytes > len(payload) {
+				return fmt.Errorf("leader announced %d bytes and sent %d", c.Bytes, len(payload))
+			}
+			f.mu.Lock()
+			fl := f.follows[c.Ticket]
+			f.mu.Unlock()
+			if fl != nil {
+				fl.partition.obey(ctx, fl, c, payload[:c.Bytes])
+			}
+			if ctx.Err() != nil { // A chunk may have been skipped, so no later one may be used.
+				return errors.New("interrupted")
+			}
+			payload = payload[c.Bytes:]
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+var (
+	errStaleChunk    = errors.New("the fetch has ended")
+	errCutsCommitted = errors.New("the leader lacks committed records")
+)
+
+// obey acts on what the leader sent for a standing fetch, unless that fetch has ended meanwhile.
+func (p *partition) obey(ctx context.Context, fl *following, c chunk, batches []byte) {
+	var err error
+	if c.Fork != nil {
+		err = p.cut(ctx, fl, *c.Fork, c.Start)
+	} else {
+		err = p.extend(ctx, fl, c, batches)
+	}
+	if err == nil || errors.Is(err, errStaleChunk) || ctx.Err() != nil {
+		return
+	}
+	p.mu.Lock()
+	logger := p.logger()
+	p.mu.Unlock()
+	if errors.Is(err, errCutsCommitted) {
+		logger.Error("replica keeps its records and does not follow this leader", "error", err)
+	} else {
+		logger.Warn("replica cannot follow its leader, and will try again", "error", err)
+	}
+}
+
+func (p *partition) extend(ctx context.Context, fl *following, c chunk, batches []byte) error {
+	return p.write(ctx, func() error {
+		if p.follow != fl {
+			return errStaleChunk
+		}
+		return nil
+	}, func() error {
+		if len(batches) == 0 {
+			return nil
+		}
+		return p.log.Replicate(batches)
+	}, func(err error) {
+		if err != nil {
+			p.pause()
+			return
+		}
+		p.wrote(len(batches))
+		if known := min(c.HighWatermark, p.log.End()); known > p.highWatermark {
+			p.setHighWatermark(known)
+		}
+	})
+}
+
+// cut drops the records that the leader does not have, and then asks again.
+func (p *partition) cut(ctx context.Context, fl *following, fork EpochEnd, leaderStart int64) error {
+	var offset int64
+	var uncommits bool
+	return p.write(ctx, func() error {
+		if p.follow != fl {
+			return errStaleChunk
+		}
+		p.stopFollowing()
+		offset = cutPoint(p.log, fork, leaderStart)
+		if !mayCut(p.log, offset, p.highWatermark, p.state.UncleanEpoch) {
+			p.refusedEpoch = fl.leaderEpoch
+			return fmt.Errorf("%w: node %d differs from offset %d, and the high watermark is %d",
+				errCutsCommitted, p.state.Leader, offset, p.highWatermark)
+		}
+		if uncommits = offset < p.highWatermark; uncommits {
+			p.setHighWatermark(offset)
+		}
+		return nil
+	}, func() error {
+		// The old high watermark must not be on disk when other records take its offsets.
+		if uncommits {
+			if err := p.dir.saveManifest(false); err != nil {
+				p.dir.fail(err)
+				return err
+			}
+		}
+		if offset <= max(leaderStart, p.log.Start()) {
+			return p.log.Reset(offset)
+		}
+		return p.log.Truncate(offset)
+	}, func(err error) {
+		if err != nil {
+			p.pause()
+			return
+		}
+		p.wrote(0)
+		p.setHighWatermark(max(p.highWatermark, p.log.Start()))
+	})
+}
+
+// pause puts off following or a repair until the next sweep, as when the disk is full. It needs mu.
+func (p *partition) pause() {
+	p.paused = true
+	p.watch()
+}

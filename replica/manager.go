@@ -1,0 +1,287 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/replog/replog/internal/rpc"
+	"github.com/replog/replog/internal/wire"
+	"github.com/replog/replog/log"
+	"github.com/replog/replog/transport"
+)
+
+const (
+	defaultLagTime = 10 * time.Second
+	maxOpenFiles   = 512
+)
+
+// Config configures a Manager. A zero field means its default.
+type Config struct {
+	// ID is this node's. Default: the ID recorded in Dirs, else DefaultID.
+	ID        NodeID
+	DefaultID NodeID
+	// Dirs are the log directories, made if missing. At least one is required.
+	Dirs []string
+	// Storage holds Dirs. Default: the operating system's files.
+	Storage log.Storage
+	// Transport dials the listeners that other Managers serve. Default: TCP.
+	Transport transport.Transport
+	// LagTime is how far a replica may fall behind and stay in sync. Default: 10 s.
+	LagTime time.Duration
+	// Logger defaults to discarding.
+	Logger *slog.Logger
+}
+
+// Identity says whose directories a Manager has opened.
+type Identity struct {
+	// Cluster is empty until Bind has first been called.
+	Cluster string
+	Node    NodeID
+	// Dirs holds each directory's random ID. One that was emptied or replaced has a new ID.
+	Dirs []string
+}
+
+// Manager holds one node's replicas. It is safe for concurrent use.
+type Manager struct {
+	id         NodeID
+	dirs       []*directory
+	transport  transport.Transport
+	lagTime    time.Duration
+	logger     *slog.Logger
+	codec      *log.Codec
+	wire       *wire.Codec
+	logOptions log.Options
+	rpc        rpc.Options
+
+	cluster atomic.Pointer[string]
+	nodes   atomic.Pointer[map[NodeID]Node]
+	updated atomic.Bool // the controller has had the first Report
+
+	notable       partitionSet // those with something to report
+	watched       partitionSet // those that time alone can change
+	retired       partitionSet // those whose logs are yet to be deleted or set aside
+	reportChanged chan struct{}
+
+	mu         sync.Mutex
+	partitions map[PartitionID]*partition
+	fetchers   map[NodeID]*fetcher
+	feeds      map[*feed]struct{}
+
+	ctx        context.Context
+	cancel     context.CancelFunc // called with mu held, so that spawn cannot race with Close
+	goroutines sync.WaitGroup
+	exclusive  chan struct{} // held by Bind, Apply and Close
+	closeErr   error
+}
+
+// Open locks the directories and recovers their logs. No replica leads or follows before the first
+// Apply. ctx bounds the recovery alone.
+func Open(ctx context.Context, cfg Config) (*Manager, error) {
+	if len(cfg.Dirs) == 0 || slices.Contains(cfg.Dirs, "") {
+		return nil, invalid("Dirs needs at least one directory, and no empty name")
+	}
+	if cfg.ID < 0 || cfg.LagTime < 0 {
+		return nil, invalid("node ID %d and lag time %v must not be negative", cfg.ID, cfg.LagTime)
+	}
+	m := newManager(cfg)
+	if err := m.open(ctx, cfg); err != nil {
+		_ = m.Close()
+		return nil, err
+	}
+	m.spawn(m.sweep)
+	for _, d := range m.dirs {
+		m.spawn(d.keepCheckpoints)
+	}
+	return m, nil
+}
+
+func newManager(cfg Config) *Manager {
+	m := &Manager{
+		transport:     cfg.Transport,
+		lagTime:       cmp.Or(cfg.LagTime, defaultLagTime),
+		logger:        cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		codec:         log.NewCodec(),
+		wire:          wire.NewCodec(),
+		reportChanged: make(chan struct{}, 1),
+		partitions:    map[PartitionID]*partition{},
+		fetchers:      map[NodeID]*fetcher{},
+		feeds:         map[*feed]struct{}{},
+		exclusive:     make(chan struct{}, 1),
+	}
+	if m.transport == nil {
+		m.transport = transport.TCP()
+	}
+	if cfg.Storage == nil {
+		cfg.Storage = log.Disk()
+	}
+	m.logOptions = log.Options{Storage: cfg.Storage, Files: log.NewFileCache(maxOpenFiles), Codec: m.codec, Logger: m.logger}
+	m.rpc = rpc.Options{Cluster: func() string { return *m.cluster.Load() }, Logger: m.logger}
+	m.cluster.Store(new(""))
+	m.nodes.Store(&map[NodeID]Node{})
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	return m
+}
+
+func (m *Manager) open(ctx context.Context, cfg Config) error {
+	m.id = cfg.ID
+	for _, path := range cfg.Dirs {
+		d, err := lockDirectory(m, m.logOptions.Storage, path)
+		if err != nil {
+			return err
+		}
+		m.dirs = append(m.dirs, d)
+		if err := m.adopt(d); err != nil {
+			return err
+		}
+	}
+	if m.id = cmp.Or(m.id, cfg.DefaultID); m.id < 1 {
+		return invalid("the node needs an ID of 1 or more, since its directories record none")
+	}
+	for _, d := range m.dirs {
+		if err := d.load(ctx); err != nil {
+			return err
+		}
+	}
+	for _, d := range m.dirs {
+		if err := d.claim(*m.cluster.Load(), m.id); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// adopt takes the node's and the cluster's ID from a directory, or finds that they differ.
+func (m *Manager) adopt(d *directory) error {
+	if m.id = cmp.Or(m.id, d.identity.Node); d.identity.Node != 0 && d.identity.Node != m.id {
+		return invalid("directory %q belongs to node %d, not to node %d", d.path, d.identity.Node, m.id)
+	}
+	cluster := cmp.Or(*m.cluster.Load(), d.identity.Cluster)
+	m.cluster.Store(&cluster)
+	return d.checkCluster(cluster)
+}
+
+func (d *directory) checkCluster(cluster string) error {
+	if d.identity.Cluster != "" && d.identity.Cluster != cluster {
+		return fmt.Errorf("%w: directory %q belongs to cluster %s, not to cluster %s", ErrWrongCluster, d.path, d.identity.Cluster, cluster)
+	}
+	return nil
+}
+
+// Identity returns the IDs that the directories record.
+func (m *Manager) Identity() Identity {
+	id := Identity{Cluster: *m.cluster.Load(), Node: m.id}
+	for _, d := range m.dirs {
+		id.Dirs = append(id.Dirs, d.id)
+	}
+	return id
+}
+
+// Bind records in the directories which cluster they belong to. It fails with ErrWrongCluster if
+// they belong to another.
+func (m *Manager) Bind(cluster string) error {
+	m.exclusive <- struct{}{}
+	defer func() { <-m.exclusive }()
+	if m.ctx.Err() != nil {
+		return ErrClosed
+	}
+	for _, d := range m.dirs {
+		if err := d.checkCluster(cluster); err != nil {
+			return err
+		}
+		if err := d.claim(cluster, m.id); err != nil {
+			return err
+		}
+	}
+	m.cluster.Store(&cluster)
+	return nil
+}
+
+func (m *Manager) knownNodes() map[NodeID]Node { return *m.nodes.Load() }
+
+func (m *Manager) lookup(id PartitionID) *partition {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.partitions[id]
+}
+
+// partition finds the replica that a request is for. This node cannot tell a partition that does
+// not exist from one that it has not heard of, so it only says that it is not the leader.
+func (m *Manager) partition(id PartitionID) (*partition, error) {
+	if p := m.lookup(id); p != nil {
+		return p, nil
+	}
+	return nil, fmt.Errorf("node %d holds no partition %s: %w", m.id, id, ErrNotLeader)
+}
+
+func (m *Manager) all() []*partition {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.partitions))
+}
+
+// add publishes a new partition, with the fetches that were waiting for it. If there is one of
+// that ID already, it returns that instead.
+func (m *Manager) add(p *partition) *partition {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if other := m.partitions[p.id]; other != nil {
+		return other
+	}
+	m.partitions[p.id] = p
+	p.dir.count++
+	for f := range m.feeds {
+		if c := f.orphans[p.id]; c != nil {
+			delete(f.orphans, p.id)
+			p.keep(c)
+		}
+	}
+	// Only now may a feed reach the partition through a cursor, and change the list.
+	for _, c := range slices.Clone(p.cursors) {
+		c.partition.Store(p)
+	}
+	return p
+}
+
+// spawn runs work on a goroutine that Close waits for. Once Close has begun it reports false.
+func (m *Manager) spawn(work func()) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.ctx.Err() != nil {
+		return false
+	}
+	m.goroutines.Go(work)
+	return true
+}
+
+// Close ends every role, syncs the logs and releases the directories. It is safe to repeat.
+func (m *Manager) Close() error {
+	m.exclusive <- struct{}{}
+	defer func() { <-m.exclusive }()
+	if m.ctx.Err() != nil {
+		return m.closeErr
+	}
+	m.mu.Lock()
+	m.cancel()
+	m.mu.Unlock()
+	for _, p := range m.all() {
+		p.mu.Lock()
+		p.begin(closing)
+		p.mu.Unlock()
+	}
+	m.goroutines.Wait()
+	for _, p := range m.retired.list() {
+		_ = p.log.Close()
+	}
+	for _, d := range m.dirs {
+		m.closeErr = errors.Join(m.closeErr, d.close())
+	}
+	return m.closeErr
+}

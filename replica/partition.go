@@ -1,0 +1,244 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/replog/replog/log"
+)
+
+// partition is this node's replica of one partition: the log, and the role it plays for it.
+type partition struct {
+	m   *Manager
+	dir *directory
+	id  PartitionID
+	log *log.Log
+
+	// writeLock is held across each change to the log.
+	writeLock chan struct{}
+
+	// mu guards the rest. It is taken before any other mutex of the package.
+	mu        sync.Mutex
+	topic     string
+	config    TopicConfig
+	state     PartitionState // zero until the first assignment
+	condition Condition
+	chore     chore
+	// highWatermark is the most that the replica knows to be committed, in whichever role.
+	highWatermark int64
+
+	// At most one of lead and follow is set. A role ends at once, but none begins during a write,
+	// so each begins with a log that only it will change.
+	lead         *leadership
+	follow       *following
+	roleEpoch    int32
+	writingSince time.Time
+	// A follower that cannot go on stays idle for the rest of this leader epoch, or while paused.
+	refusedEpoch int32
+	paused       bool
+
+	waiters []*Pending                 // by rising end offset
+	readers map[chan struct{}]struct{} // parked fetches
+	cursors []*cursor                  // at most one for each follower
+	watched bool                       // in Manager.watched
+	// readFailed is true if the last read for a follower failed.
+	readFailed bool
+
+	syncing syncState
+}
+
+func newPartition(m *Manager, dir *directory, id PartitionID, l *log.Log) *partition {
+	return &partition{m: m, dir: dir, id: id, log: l, writeLock: make(chan struct{}, 1)}
+}
+
+// name needs mu.
+func (p *partition) name() string {
+	if p.topic == "" {
+		return p.id.String()
+	}
+	return TopicPartition{p.topic, p.id.Partition}.String()
+}
+
+// logger needs mu. Log only after releasing it, since handlers do I/O.
+func (p *partition) logger() *slog.Logger { return p.m.logger.With("partition", p.name()) }
+
+func (p *partition) assign(a Assignment) {
+	p.log.SetSegmentBytes(a.Config.SegmentBytes)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.topic, p.config, p.state = a.Topic, a.Config, a.State
+	p.settle()
+	if p.lead != nil {
+		p.lead.assign(p.state, p.config.MinInSyncReplicas, time.Now())
+		p.watch()
+	}
+	p.progressed()
+}
+
+// settle ends a role that no longer fits, and begins the one that does. It needs mu.
+func (p *partition) settle() {
+	active := p.condition == Sound && p.chore == noChore && !p.paused && p.refusedEpoch != p.state.LeaderEpoch
+	if !active || p.roleEpoch != p.state.LeaderEpoch {
+		p.stopLeading()
+		p.stopFollowing()
+	}
+	if !active || p.lead != nil || p.follow != nil || !p.writingSince.IsZero() {
+		return
+	}
+	p.roleEpoch = p.state.LeaderEpoch
+	switch p.state.Leader {
+	case NoNode:
+		p.notify()
+	case p.m.id:
+		p.startLeading()
+	default:
+		p.follow = p.m.fetcherFor(p.state.Leader).follow(p, p.roleEpoch)
+	}
+}
+
+func (p *partition) startLeading() {
+	p.lead = newLeadership(p.m.id, p.m.lagTime, p.log.End(), p.highWatermark)
+	p.lead.assign(p.state, p.config.MinInSyncReplicas, time.Now())
+	p.watch()
+	for _, c := range p.cursors {
+		p.examine(c)
+	}
+	p.progressed()
+}
+
+func (p *partition) stopLeading() {
+	if p.lead == nil {
+		return
+	}
+	p.lead = nil
+	p.failWaiters(p.notLeader())
+	p.wakeReaders()
+}
+
+func (p *partition) stopFollowing() {
+	if p.follow != nil {
+		p.follow.end()
+		p.follow = nil
+	}
+}
+
+// leading returns the leadership for a request made in leaderEpoch. It needs mu.
+func (p *partition) leading(leaderEpoch int32) (*leadership, error) {
+	if p.lead == nil || leaderEpoch != NoEpoch && leaderEpoch != p.roleEpoch {
+		return nil, p.notLeader()
+	}
+	return p.lead, nil
+}
+
+func (p *partition) notLeader() error {
+	cause := ErrNotLeader
+	if p.state.Leader == NoNode {
+		cause = ErrNoLeader
+	}
+	return fmt.Errorf("partition %s on node %d: %w", p.name(), p.m.id, cause)
+}
+
+// durable is the offset below which this replica counts as holding its log. It needs mu.
+func (p *partition) durable() int64 {
+	if p.config.syncsInBackground() {
+		return p.log.End()
+	}
+	return p.log.Synced()
+}
+
+// progressed acts on a write, a sync or new settings. It needs mu.
+func (p *partition) progressed() {
+	p.scheduleSync()
+	switch {
+	case p.lead != nil:
+		p.lead.reached(Member{Node: p.m.id}, p.durable(), time.Now())
+		p.review()
+	case p.follow != nil:
+		p.follow.offer(p.durable())
+	}
+}
+
+// review carries out what the leadership has come to. It needs mu and a leadership.
+func (p *partition) review() {
+	if p.lead.grow(p.m.knownNodes(), time.Now()) {
+		p.notify()
+	}
+	if p.lead.highWatermark > p.highWatermark {
+		p.setHighWatermark(p.lead.highWatermark)
+		p.releaseWaiters()
+		p.wakeReaders()
+		for _, c := range p.cursors {
+			c.feed.sendSoon(c)
+		}
+	}
+	if len(p.waiters) > 0 && !p.lead.writable() {
+		p.failWaiters(p.readOnly())
+	}
+}
+
+func (p *partition) setHighWatermark(offset int64) {
+	p.highWatermark = offset
+	p.dir.manifestStale.Store(true)
+}
+
+// write runs one change to the log. admit runs first, with mu held, and may refuse. finish runs
+// with mu held after change, whose error it gets, and before any new role begins.
+func (p *partition) write(ctx context.Context, admit, change func() error, finish func(error)) error {
+	select {
+	case p.writeLock <- struct{}{}:
+		defer func() { <-p.writeLock }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	p.mu.Lock()
+	err := admit()
+	if err == nil {
+		p.writingSince = time.Now()
+	}
+	p.mu.Unlock()
+	if err != nil {
+		return err
+	}
+
+	err = change()
+	p.checkStorage(err)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.writingSince = time.Time{}
+	finish(err)
+	p.settle()
+	p.progressed()
+	return err
+}
+
+// checkStorage takes the replica, or its whole directory, out of service if an error of the log
+// calls for that.
+func (p *partition) checkStorage(err error) {
+	switch {
+	case errors.Is(err, log.ErrStorageFailed):
+		p.dir.fail(err)
+	case err != nil && p.log.Damage() == log.Corrupt:
+		p.degrade(LostData, err)
+	}
+}
+
+// degrade ends the replica's role until the controller knows of its condition.
+func (p *partition) degrade(to Condition, cause error) {
+	p.mu.Lock()
+	worse := to > p.condition
+	if worse {
+		p.condition = to
+		p.settle()
+		p.notify()
+	}
+	logger := p.logger()
+	p.mu.Unlock()
+	if worse && to == LostData {
+		logger.Error("replica is damaged: it leaves the ISR, and is restored from a leader if there is one", "error", cause)
+	}
+}

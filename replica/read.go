@@ -1,0 +1,182 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/replog/replog/internal/errcode"
+	"github.com/replog/replog/log"
+)
+
+const (
+	defaultFetchBytes = 4 << 20
+	maxFetchBytes     = 32 << 20
+	maxFetchWait      = time.Minute
+)
+
+// Fetch reads committed batches from partitions that this node leads. It returns one result for
+// each partition of req, in the same order, and fails as a whole only if ctx ends or req is invalid.
+func (m *Manager) Fetch(ctx context.Context, req FetchRequest) ([]FetchResult, error) {
+	if len(req.Partitions) > MaxPartitions {
+		return nil, invalid("a fetch names %d partitions, the limit is %d", len(req.Partitions), MaxPartitions)
+	}
+	results := make([]FetchResult, len(req.Partitions))
+	if m.readAll(req, results) || req.MaxWait <= 0 {
+		return results, nil
+	}
+
+	wake := make(chan struct{}, 1)
+	for _, want := range req.Partitions {
+		if p, err := m.partition(want.Partition); err == nil {
+			p.addReader(wake)
+			defer p.removeReader(wake)
+		}
+	}
+	timeout := time.NewTimer(min(req.MaxWait, maxFetchWait))
+	defer timeout.Stop()
+	for !m.readAll(req, results) {
+		select {
+		case <-wake:
+		case <-timeout.C:
+			return results, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return results, nil
+}
+
+// readAll fills in results, and reports whether any has something to tell.
+func (m *Manager) readAll(req FetchRequest, results []FetchResult) (news bool) {
+	limit := min(cmp.Or(max(req.MaxBytes, 0), defaultFetchBytes), maxFetchBytes)
+	left := limit
+	for i, want := range req.Partitions {
+		r := &results[i]
+		if p, err := m.partition(want.Partition); err != nil {
+			*r = FetchResult{Err: err}
+		} else {
+			*r = p.read(want, min(cmp.Or(max(want.MaxBytes, 0), left), left))
+		}
+		if len(r.Batches) > left && left < limit {
+			r.Batches, left = nil, 0
+		}
+		left -= len(r.Batches)
+		news = news || len(r.Batches) > 0 || r.Fork != nil || r.Err != nil
+	}
+	return news
+}
+
+func (p *partition) read(want FetchPartition, maxBytes int) FetchResult {
+	p.mu.Lock()
+	lead, result := p.locate(want)
+	p.mu.Unlock()
+	if result.Err != nil || result.Fork != nil || maxBytes <= 0 || want.Offset >= result.HighWatermark {
+		return result
+	}
+	batches, err := p.log.Read(nil, want.Offset, result.HighWatermark, maxBytes)
+	if result.Err = p.checkRead(lead, err); result.Err == nil {
+		result.Batches = batches
+	}
+	return result
+}
+
+// locate checks a reader's position. One between the high watermark and the log's end is valid: an
+// earlier leader may have shown more than this one knows yet. It needs mu.
+func (p *partition) locate(want FetchPartition) (*leadership, FetchResult) {
+	lead, err := p.leading(want.LeaderEpoch)
+	if err == nil && want.LastEpoch > p.roleEpoch {
+		err = p.notLeader()
+	}
+	if err != nil {
+		return nil, FetchResult{Err: err}
+	}
+	result := FetchResult{Start: p.log.Start(), HighWatermark: p.highWatermark}
+	if want.LastEpoch != NoEpoch && want.Offset > result.Start {
+		result.Fork = findFork(p.log, want.Offset, want.LastEpoch)
+	}
+	if result.Fork == nil && (want.Offset < result.Start || want.Offset > lead.end) {
+		result.Err = fmt.Errorf("partition %s: %w: %d is not within %d to %d",
+			p.name(), ErrOffsetOutOfRange, want.Offset, result.Start, result.HighWatermark)
+	}
+	return lead, result
+}
+
+// checkRead judges a read of the log that began under lead. If that leadership has ended, the log
+// may have been cut and rewritten meanwhile, and what was read means nothing.
+func (p *partition) checkRead(lead *leadership, err error) error {
+	p.checkStorage(err)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.lead != lead:
+		return p.notLeader()
+	case errors.Is(err, log.ErrOutOfRange): // the start moved; the next try will say so
+		return fmt.Errorf("partition %s: %w", p.name(), ErrOffsetNotAvailable)
+	case err != nil:
+		return fmt.Errorf("partition %s: %w: %w", p.name(), errcode.ErrUnavailable, err)
+	}
+	return nil
+}
+
+func (p *partition) addReader(wake chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.readers == nil {
+		p.readers = map[chan struct{}]struct{}{}
+	}
+	p.readers[wake] = struct{}{}
+}
+
+func (p *partition) removeReader(wake chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.readers, wake)
+}
+
+func (p *partition) wakeReaders() {
+	for wake := range p.readers {
+		signal(wake)
+	}
+}
+
+// Offset looks up an offset of a partition that this node leads. While a new leader may know less
+// to be committed than its predecessor did, the end fails with ErrOffsetNotAvailable.
+func (m *Manager) Offset(req OffsetRequest) (OffsetResult, error) {
+	if req.Kind > OffsetAtTime {
+		return OffsetResult{}, invalid("unknown kind of offset %d", req.Kind)
+	}
+	p, err := m.partition(req.Partition)
+	if err != nil {
+		return OffsetResult{}, err
+	}
+	p.mu.Lock()
+	lead, err := p.leading(req.LeaderEpoch)
+	result := OffsetResult{Offset: p.highWatermark, UnixMilli: -1}
+	known, name := err == nil && lead.knowsCommitted(), p.name()
+	p.mu.Unlock()
+	if err != nil {
+		return OffsetResult{}, err
+	}
+
+	switch req.Kind {
+	case OffsetStart:
+		result.Offset, known = p.log.Start(), true
+	case OffsetAtTime:
+		var offset, unixMilli int64
+		var found bool
+		if offset, unixMilli, found, err = p.log.OffsetAt(req.UnixMilli, result.Offset); found {
+			result.Offset, result.UnixMilli, known = offset, unixMilli, true
+		}
+	}
+	result.LastEpoch = p.log.EpochAt(result.Offset - 1)
+	if err := p.checkRead(lead, err); err != nil {
+		return OffsetResult{}, err
+	}
+	if !known {
+		return OffsetResult{}, fmt.Errorf("partition %s: %w: its new leader has not heard from enough replicas", name, ErrOffsetNotAvailable)
+	}
+	return result, nil
+}

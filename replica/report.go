@@ -1,0 +1,129 @@
+package replica
+
+// Report is what a node needs the controller to know. It describes a state, not events: a matter
+// stays in every Report until an Update settles it, so a Report can be lost or repeated.
+type Report struct {
+	Proposals []Proposal
+	// Replicas lists those that are unsound or have no leader.
+	Replicas []Status
+	// Removing is true while logs of deleted topics remain.
+	Removing bool
+
+	// The rest is set until the first Update.
+
+	// Held lists the logs that were found at start, by the ID of their directory.
+	Held map[string][]PartitionID
+	// UncleanStop is true if what was written but not synced before the start may be gone.
+	UncleanStop bool
+}
+
+// Proposal is a leader's request for a new ISR. One without the leader gives up the leadership.
+// The controller answers by raising the partition's epoch, whether it agrees or not: only that
+// proves that no copy of the proposal can still take effect.
+type Proposal struct {
+	Partition PartitionID
+	// Epoch is that of the PartitionState the proposal would replace, and so fixes its leader.
+	Epoch int32
+	ISR   []Member
+}
+
+// Member is a replica of a proposed ISR, with the node epoch in which the leader saw it in sync.
+type Member struct {
+	Node      NodeID
+	NodeEpoch int64
+}
+
+// Status describes one replica.
+type Status struct {
+	Partition PartitionID
+	Condition Condition
+	// For a Sound replica: the leaderless epoch it knows of, and how far its log goes.
+	LeaderEpoch int32
+	LastEpoch   int32
+	End         int64
+}
+
+// Condition says how far a replica can be trusted.
+type Condition uint8
+
+const (
+	// Sound replicas hold all they ever said they held.
+	Sound Condition = iota
+	// LostTail marks a log whose end was cut in recovery. What was cut may have been acknowledged.
+	LostTail
+	// LostData marks a log that is corrupt, or lacks committed records.
+	LostData
+	// Offline marks a replica whose directory has failed.
+	Offline
+)
+
+// Update carries the controller's decisions to a Manager, which keeps what it points to.
+type Update struct {
+	// Nodes lists every node, this one in its present epoch among them.
+	Nodes []Node
+	// Partitions lists this node's replicas whose state or settings changed.
+	Partitions []Assignment
+	// Complete says that Partitions lists all of them. Any other log is set aside.
+	Complete bool
+	// Deleted lists topics whose logs are to be deleted.
+	Deleted []TopicID
+	// Answers is the Report that the controller has acted on before sending this.
+	Answers Report
+}
+
+// Assignment is one partition that a node holds a replica of.
+type Assignment struct {
+	Partition PartitionID
+	Topic     string
+	// Config has its defaults filled in.
+	Config TopicConfig
+	State  PartitionState
+}
+
+// Report returns what the controller must be told, and a channel that receives a value when there
+// is more to tell. One goroutine calls Report and Apply.
+func (m *Manager) Report() (Report, <-chan struct{}) {
+	select {
+	case <-m.reportChanged:
+	default:
+	}
+	report := Report{Removing: !m.retired.empty()}
+	for _, p := range m.notable.list() {
+		p.report(&report)
+	}
+	if !m.updated.Load() {
+		report.Held = map[string][]PartitionID{}
+		for _, p := range m.all() {
+			report.Held[p.dir.id] = append(report.Held[p.dir.id], p.id)
+		}
+		for _, d := range m.dirs {
+			report.UncleanStop = report.UncleanStop || !d.stoppedCleanly
+		}
+	}
+	return report, m.reportChanged
+}
+
+// notify puts the partition in the next Report.
+func (p *partition) notify() {
+	p.m.notable.add(p)
+	signal(p.m.reportChanged)
+}
+
+func (p *partition) report(r *Report) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.chore != noChore:
+		p.m.notable.remove(p)
+	case p.condition != Sound:
+		r.Replicas = append(r.Replicas, Status{Partition: p.id, Condition: p.condition})
+	case p.lead != nil && p.lead.proposed != nil:
+		r.Proposals = append(r.Proposals, Proposal{Partition: p.id, Epoch: p.state.Epoch, ISR: p.lead.proposed})
+	case p.state.Leader == NoNode && p.writingSince.IsZero():
+		r.Replicas = append(r.Replicas, Status{
+			Partition: p.id, LeaderEpoch: p.state.LeaderEpoch, LastEpoch: p.log.LastEpoch(), End: p.log.End(),
+		})
+	default:
+		p.m.notable.remove(p)
+	}
+}

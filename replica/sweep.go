@@ -1,0 +1,68 @@
+package replica
+
+import "time"
+
+// sweep runs the checks that depend on time, for the partitions that are not at rest. It does no
+// I/O, so it goes on when a disk hangs.
+func (m *Manager) sweep() {
+	ticker := time.NewTicker(min(max(m.lagTime/10, time.Millisecond), time.Second))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			for _, p := range m.watched.list() {
+				p.inspect(time.Now())
+			}
+		case <-m.ctx.Done():
+			return
+		}
+	}
+}
+
+// watch has the partition inspected until it is at rest. It needs mu.
+func (p *partition) watch() {
+	if !p.watched {
+		p.watched = true
+		p.m.watched.add(p)
+	}
+}
+
+func (p *partition) inspect(now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.paused {
+		p.paused = false
+		p.settle()
+		if p.chore == repairChore {
+			p.dir.janitors.add(p)
+		}
+	}
+	if p.lead != nil {
+		if p.lead.shrink(p.diskHealth(now), now) {
+			p.notify()
+		}
+		p.review()
+	}
+	if p.lead == nil || p.lead.atRest() && p.writingSince.IsZero() && !p.syncing.scheduled() {
+		p.watched = false
+		p.m.watched.remove(p)
+	}
+}
+
+func (p *partition) diskHealth(now time.Time) diskHealth {
+	for _, since := range []time.Time{p.writingSince, p.syncing.since} {
+		if !since.IsZero() && now.Sub(since) > p.m.lagTime {
+			return diskStalled
+		}
+	}
+	for _, c := range p.cursors {
+		// Half the lag time, because the follower's lag began to count before the read did.
+		if since := c.feed.readingSince.Load(); since != 0 && now.Sub(time.Unix(0, since)) > p.m.lagTime/2 {
+			return diskUnreadable
+		}
+	}
+	if p.readFailed {
+		return diskUnreadable
+	}
+	return diskWorks
+}

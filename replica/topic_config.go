@@ -1,0 +1,111 @@
+package replica
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/replog/replog/log"
+)
+
+// Limits on topics.
+const (
+	// MaxTopicNameBytes is the length of the longest topic name.
+	MaxTopicNameBytes = 249
+	// MaxPartitions is the most partitions that a cluster, and so a topic, can have.
+	MaxPartitions = 100_000
+)
+
+const (
+	defaultReplicationFactor = 3
+	defaultSegmentBytes      = 128 << 20
+	defaultMaxBatchBytes     = 1 << 20
+	minSizeSetting           = 1 << 10
+)
+
+// ValidateTopicName applies Kafka's rules: 1 to 249 ASCII letters, digits, '.', '_' and '-', other
+// than "." and "..". Its error matches ErrInvalidConfig.
+func ValidateTopicName(name string) error {
+	switch {
+	case name == "":
+		return invalid("topic name is empty")
+	case len(name) > MaxTopicNameBytes:
+		return invalid("topic name %q... has %d bytes, the limit is %d", name[:32], len(name), MaxTopicNameBytes)
+	case name == "." || name == "..":
+		return invalid("topic name %q is not allowed", name)
+	}
+	for _, c := range name {
+		letter := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
+		if !letter && (c < '0' || c > '9') && c != '.' && c != '_' && c != '-' {
+			return invalid("topic name %q contains %q: use ASCII letters, digits, '.', '_' and '-'", name, c)
+		}
+	}
+	return nil
+}
+
+// Or returns c with each zero field taken from base. An inherited MinInSyncReplicas is lowered to
+// a ReplicationFactor that c sets.
+func (c TopicConfig) Or(base TopicConfig) TopicConfig {
+	if c.ReplicationFactor > 0 {
+		base.MinInSyncReplicas = min(base.MinInSyncReplicas, c.ReplicationFactor)
+	}
+	return TopicConfig{
+		Partitions:        cmp.Or(c.Partitions, base.Partitions),
+		ReplicationFactor: cmp.Or(c.ReplicationFactor, base.ReplicationFactor),
+		MinInSyncReplicas: cmp.Or(c.MinInSyncReplicas, base.MinInSyncReplicas),
+		UncleanElection:   cloneFlag(cmp.Or(c.UncleanElection, base.UncleanElection)),
+		SyncInterval:      cmp.Or(c.SyncInterval, base.SyncInterval),
+		SegmentBytes:      cmp.Or(c.SegmentBytes, base.SegmentBytes),
+		MaxBatchBytes:     cmp.Or(c.MaxBatchBytes, base.MaxBatchBytes),
+	}
+}
+
+func cloneFlag(flag *bool) *bool {
+	if flag == nil {
+		return nil
+	}
+	return new(*flag)
+}
+
+// Resolve returns c with the built-in default in each zero field, or an error that matches
+// ErrInvalidConfig if the settings are impossible.
+func (c TopicConfig) Resolve() (TopicConfig, error) {
+	factor := cmp.Or(c.ReplicationFactor, defaultReplicationFactor)
+	minISR := factor/2 + 1
+	if factor == 2 {
+		minISR = 1
+	}
+	c = c.Or(TopicConfig{
+		Partitions:        1,
+		ReplicationFactor: factor,
+		MinInSyncReplicas: minISR,
+		UncleanElection:   new(false),
+		SyncInterval:      SyncAlways,
+		SegmentBytes:      defaultSegmentBytes,
+		MaxBatchBytes:     defaultMaxBatchBytes,
+	})
+	return c, c.validate()
+}
+
+func (c TopicConfig) validate() error {
+	switch {
+	case c.Partitions < 1 || c.Partitions > MaxPartitions:
+		return invalid("%d partitions: choose 1 to %d", c.Partitions, MaxPartitions)
+	case c.ReplicationFactor < 1:
+		return invalid("replication factor %d: choose 1 or more", c.ReplicationFactor)
+	case c.MinInSyncReplicas < 1 || c.MinInSyncReplicas > c.ReplicationFactor:
+		return invalid("min in-sync replicas %d: choose 1 to the replication factor, %d", c.MinInSyncReplicas, c.ReplicationFactor)
+	case c.SyncInterval < SyncAlways:
+		return invalid("sync interval %v: choose SyncAlways or a positive time", c.SyncInterval)
+	case c.SegmentBytes < minSizeSetting:
+		return invalid("segment size %d: choose at least %d bytes", c.SegmentBytes, minSizeSetting)
+	case c.MaxBatchBytes < minSizeSetting || c.MaxBatchBytes > log.MaxBatchBytes:
+		return invalid("batch size limit %d: choose %d to %d bytes", c.MaxBatchBytes, minSizeSetting, log.MaxBatchBytes)
+	}
+	return nil
+}
+
+func (c TopicConfig) syncsInBackground() bool { return c.SyncInterval > 0 }
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalidConfig, fmt.Sprintf(format, args...))
+}
