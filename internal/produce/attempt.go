@@ -1,0 +1,211 @@
+package produce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/replog/replog/internal/errcode"
+	"github.com/replog/replog/internal/protocol"
+	"github.com/replog/replog/log"
+	"github.com/replog/replog/replica"
+)
+
+// attempt is one Append call and the wait for its acknowledgement.
+type attempt struct {
+	batch       *batch // nil until the request is ready
+	round       int
+	leader      replica.NodeID
+	leaderEpoch int32
+	// oldest is true if every earlier batch was resolved when the attempt began. Only then does a
+	// sequence error say more than that an earlier attempt failed.
+	oldest bool
+	cancel context.CancelFunc
+}
+
+// transmit runs an attempt. It picks its batch as late as it can, to let it fill.
+func (p *partition) transmit(a *attempt) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	a.cancel = cancel
+	req, ok := p.begin(a)
+	if !ok {
+		return
+	}
+	var offset int64
+	ack, err := p.append(ctx, a.leader, req)
+	if err == nil {
+		p.mu.Lock()
+		p.endAppend(a)
+		p.advance()
+		p.mu.Unlock()
+		offset, err = ack.Wait(ctx)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.endAppend(a)
+	p.conclude(a, offset, err)
+	p.advance()
+}
+
+func (p *partition) append(ctx context.Context, leader replica.NodeID, req replica.AppendRequest) (protocol.Ack, error) {
+	node, err := p.producer.router.Node(leader)
+	if err != nil {
+		return nil, err
+	}
+	return node.Append(ctx, req)
+}
+
+// begin binds the attempt to the next batch, unless none is due any more.
+func (p *partition) begin(a *attempt) (req replica.AppendRequest, ok bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b := p.next(time.Now())
+	for b != nil && !p.prepare(a, b) {
+		b = p.next(time.Now())
+	}
+	if b == nil {
+		p.sending = nil
+		p.advance()
+		return req, false
+	}
+	a.batch, a.round, a.oldest = b, b.round, b == p.queue[0]
+	a.leader, a.leaderEpoch = p.state.Leader, p.state.LeaderEpoch
+	b.attempt, b.lent = a, a
+	b.unanswered++
+	return replica.AppendRequest{
+		Partition:   replica.PartitionID{Topic: p.meta.ID, Partition: p.name.Partition},
+		LeaderEpoch: a.leaderEpoch,
+		Acks:        p.producer.cfg.Acks,
+		Batch:       b.contents.encoded,
+	}, true
+}
+
+// prepare numbers b and reports whether its bytes are ready to go. If not, it readies them without
+// the mutex, so that senders do not wait for compression, and the caller must look again.
+func (p *partition) prepare(a *attempt, b *batch) bool {
+	p.closeBatch(b)
+	drop := b.dropWithdrawn()
+	if p.idempotent() && !b.numbered {
+		b.id, b.numbered = p.numbering.take(len(b.slots)), true
+	}
+	c, id, numbered, shared := b.contents, b.id, b.numbered, b.lent != nil
+	if !shared && drop == nil && c.encoded != nil && (!numbered || c.encoded.Producer() == id) {
+		return true
+	}
+	b.lent = a
+	p.mu.Unlock()
+	err := p.producer.encode(&c, shared, drop, id, numbered)
+	p.mu.Lock()
+	b.lent = nil
+	if !b.resolved {
+		b.contents = c
+		if err != nil {
+			p.giveUp(b, err)
+			p.advance()
+		}
+	}
+	return false
+}
+
+func (p *Producer) encode(c *contents, shared bool, drop []int, id log.Producer, numbered bool) error {
+	if shared {
+		c.copyTo(p.buffers.get(cap(c.buffer)))
+	}
+	if old := c.buffer; drop != nil {
+		defer p.buffers.put(old)
+		if err := c.moveTo(p.buffers.get(cap(old)), p.codec, drop); err != nil {
+			return err
+		}
+	}
+	if !numbered {
+		return c.encode(p.codec, p.cfg.Compression, nil)
+	}
+	return c.encode(p.codec, p.cfg.Compression, &id)
+}
+
+// endAppend lets the next attempt start.
+func (p *partition) endAppend(a *attempt) {
+	if a.batch.lent == a {
+		a.batch.lent = nil
+	}
+	if p.sending == a {
+		p.sending = nil
+	}
+}
+
+// conclude acts on the answer to an attempt.
+func (p *partition) conclude(a *attempt, offset int64, err error) {
+	b := a.batch
+	if b.resolved || b.round != a.round {
+		return
+	}
+	b.unanswered--
+	b.doubt = b.doubt || err == nil || errors.Is(err, replica.ErrOutcomeUnknown)
+	awaited := b.attempt == a
+	if awaited {
+		b.attempt = nil
+	}
+	switch {
+	case err == nil && (awaited || !b.numbered):
+		p.acknowledge(b, offset)
+	case !b.numbered && b.doubt:
+		p.giveUp(b, err)
+	case !awaited:
+	case isSequenceError(err):
+		p.mendSequence(a, err)
+	case errcode.Transient(err), errors.Is(err, replica.ErrOutcomeUnknown), errors.Is(err, errcode.ErrClosed):
+		p.pause(time.Now(), err)
+		p.countFailure(b, err)
+	default:
+		p.producer.router.Refresh()
+		p.giveUp(b, err)
+	}
+	p.withdrawLeavers(b)
+}
+
+func (p *partition) acknowledge(b *batch, offset int64) {
+	if b.numbered {
+		p.numbering.acknowledged()
+	} else {
+		offset = -1
+	}
+	if b == p.queue[0] {
+		p.forgetFailures()
+		p.refreshAt = time.Now().Add(refreshInterval)
+	}
+	p.resolve(b, offset, nil)
+}
+
+func (p *partition) countFailure(b *batch, cause error) {
+	if b.failures++; b.failures > p.producer.cfg.MaxRetries {
+		p.giveUp(b, fmt.Errorf("MaxRetries (%d) is used up: %w", p.producer.cfg.MaxRetries, cause))
+	}
+}
+
+func isSequenceError(err error) bool {
+	return errors.Is(err, log.ErrOutOfOrderSequence) || errors.Is(err, log.ErrUnknownProducer) ||
+		errors.Is(err, log.ErrProducerFenced)
+}
+
+// mendSequence deals with a leader that lacks the batch before a's: that one failed, or was lost
+// in a failover, or the leader has forgotten this producer.
+func (p *partition) mendSequence(a *attempt, err error) {
+	b := a.batch
+	switch {
+	case !a.oldest:
+		p.probing = true
+	case b.doubt:
+		// Under this identity it cannot be confirmed, and under another it might be stored twice.
+		p.giveUp(b, err)
+	case !b.absent():
+		p.pause(time.Now(), err) // until the abandoned attempt says what it did
+	default:
+		if b.id.Sequence == 0 {
+			p.pause(time.Now(), err) // a fresh start was refused, so the next may be too
+		}
+		p.unnumber(b)
+		p.numbering.spent = true
+	}
+}
