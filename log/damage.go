@@ -89,7 +89,7 @@ func (l *Log) Repair() error {
 }
 
 func (l *Log) cutDamage() error {
-	ctx, valid := context.Background(), l.Start()
+	ctx, valid := context.Background(), l.firstBase()
 	err := l.walk(ctx, valid, l.End(), func(b Batch) { valid = b.NextOffset() })
 	if err != nil && !errors.Is(err, ErrCorrupt) {
 		return err
@@ -113,6 +113,17 @@ func (l *Log) cutDamage() error {
 	return l.cutTo(s, func() error { return l.moveAside(s, ls) })
 }
 
+// firstBase returns where the stored batches begin. Reads and replays pass over those below Start,
+// so damage there counts too.
+func (l *Log) firstBase() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.state.active() == nil {
+		return l.state.start
+	}
+	return l.state.segments[0].base
+}
+
 func asideName(base int64, taken listing) fileName {
 	for i := 1; ; i++ {
 		if n := (fileName{base, fileKind(fmt.Sprintf("damaged-%d", i))}); !slices.Contains(taken, n) {
@@ -131,7 +142,8 @@ func (l *Log) copyAside(s *segment, ls listing) error {
 		return err
 	}
 	name := asideName(s.base, ls)
-	if err := l.dir.files.withSlot(func() error { return copyFile(l.dir.storage, s.file.path(), l.dir.pathOf(name), size) }); err != nil {
+	err = l.dir.files.withSlot(func() error { return copyFile(l.dir.storage, s.file.path(), l.dir.pathOf(name), size) })
+	if err != nil {
 		return errors.Join(err, l.dir.remove(name))
 	}
 	return l.dir.sync()

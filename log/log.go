@@ -67,9 +67,9 @@ type Log struct {
 	syncing turn
 	writing turn
 
-	calls     sync.WaitGroup
-	closeOnce turn
-	closeErr  error
+	calls    sync.WaitGroup
+	closing  turn
+	closeErr error
 
 	mu           sync.Mutex
 	state        state  // its contents change only under writing too
@@ -101,7 +101,7 @@ func New(dir string, o Options) *Log {
 		dir:    directory{storage: strictStorage{o.Storage}, path: filepath.Clean(dir), files: o.Files},
 		codec:  o.Codec,
 		logger: o.Logger,
-		saving: make(turn, 1), syncing: make(turn, 1), writing: make(turn, 1), closeOnce: make(turn, 1),
+		saving: make(turn, 1), syncing: make(turn, 1), writing: make(turn, 1), closing: make(turn, 1),
 	}
 	l.SetSegmentBytes(o.SegmentBytes)
 	return l
@@ -138,8 +138,8 @@ func (l *Log) SetSegmentBytes(n int64) {
 // Close waits for running calls, syncs, checkpoints and closes the log's files. Later calls fail,
 // except that Close returns its first result again and the methods without an error go on working.
 func (l *Log) Close() error {
-	l.closeOnce.take()
-	defer l.closeOnce.give()
+	l.closing.take()
+	defer l.closing.give()
 	l.mu.Lock()
 	again := l.closed
 	l.closed = true

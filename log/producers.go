@@ -80,8 +80,7 @@ func (t *producerTable) add(b batchInfo, nowMilli int64) {
 		p = new(producerState)
 		(*t)[b.producer.ID] = p
 	}
-	// A break in the sequence means that the leader had forgotten the producer, or that batches were
-	// compacted away. Either way the earlier numbers may be used again.
+	// A sequence starts again with a new epoch, or because the leader had forgotten the producer.
 	if p.count > 0 && (p.epoch != b.producer.Epoch || b.producer.Sequence == 0 && p.last().nextSequence() != 0) {
 		p.count = 0
 	}

@@ -204,7 +204,7 @@ func (r *reader) readSegment() error {
 // consume goes through window, which lies in the spare capacity of r.out, and returns how many bytes
 // at r.pos it needs to go on.
 func (r *reader) consume(window []byte, stop int64) (need int64, err error) {
-	for r.pos < stop {
+	for !r.done && r.pos < stop {
 		need = BatchHeaderBytes
 		if len(window) >= BatchHeaderBytes {
 			if need = claimedSize(window, stop-r.pos); need == 0 {
@@ -225,6 +225,7 @@ func (r *reader) consume(window []byte, stop int64) (need int64, err error) {
 		if r.expect > r.from {
 			r.out = append(r.out, b...) // It moves down over skipped batches, or is already in place.
 			r.from, r.room, r.taken = r.expect, r.room-need, true
+			r.done = r.from == r.limit || r.room < BatchHeaderBytes
 		}
 	}
 	return need, nil

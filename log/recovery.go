@@ -72,7 +72,7 @@ func (r *recovery) run(ctx context.Context) (err error) {
 	if ok {
 		r.state = *recorded
 	}
-	r.checkpointed, r.young, r.changed = ok, r.names.has(markYoung), !ok
+	r.checkpointed, r.young, r.changed = ok, r.names.has(markYoung), !ok || r.names.has(markYoung)
 	r.findStart()
 	if err := r.examine(ctx); err != nil {
 		return err
@@ -100,6 +100,10 @@ func (r *recovery) findStart() {
 		r.bases = r.bases[1:]
 	}
 	active := r.state.active()
+	if active == nil && len(r.state.epochs) > 0 {
+		// A truncation emptied the log. Only one that knows no epoch takes a batch from below its start.
+		r.bases = slices.DeleteFunc(r.bases, func(base int64) bool { return base < r.state.start })
+	}
 	if active == nil || active.next > r.start {
 		r.state.settle(r.start)
 		return
@@ -239,6 +243,9 @@ func (r *recovery) commit() error {
 		return nil
 	}
 	for _, f := range r.scanned {
+		if active := r.state.active(); active != nil && active.file == f && r.corruptAt == noDamage {
+			continue // cutTail syncs it.
+		}
 		if err := f.cutAndSync(math.MaxInt64); err != nil {
 			return err
 		}
@@ -248,13 +255,15 @@ func (r *recovery) commit() error {
 		r.logger.Error("log is corrupt", "dir", r.dir.path, "end", r.synced)
 		return r.dir.mark(markCorrupt, r.corruptAt)
 	}
-	return r.cutTail()
+	return r.cutTail(tidy)
 }
 
-func (r *recovery) cutTail() error {
-	// The checkpoint and marks that justify the cut must be durable before it is.
-	if err := r.dir.sync(); err != nil {
-		return err
+func (r *recovery) cutTail(tidy bool) error {
+	// The checkpoint and marks that justify a removal must be durable before it is.
+	if !tidy {
+		if err := r.dir.sync(); err != nil {
+			return err
+		}
 	}
 	if r.torn {
 		r.damage = TornTail

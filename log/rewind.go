@@ -29,19 +29,33 @@ func (l *Log) rewind(ctx context.Context, offset int64) (*state, error) {
 	}
 	s.epochs = old.epochs.before(s.end())
 	s.settle(old.start)
+	if active := s.active(); active != nil && active.index == nil {
+		return l.unseal(ctx, s, err)
+	}
 	return s, err
 }
 
-// snapshotBefore returns an earlier state to replay from. Unless it is the checkpoint's, the replay
-// covers all that remains of the last segment, and so builds its index.
-func (l *Log) snapshotBefore(old *state, offset int64) (*state, error) {
-	last := min(old.segmentsBefore(offset-1), len(old.segments)-1)
-	if last > 0 {
-		// If none of that segment's batches stays, the one before it becomes active.
-		if first, err := l.read(nil, old.segments[last].base, offset, 0); err != nil || len(first) == 0 {
-			last--
+// unseal gives s's last segment, of which nothing was replayed, the index that an active one needs.
+// It passes rewind's error on, unless it meets earlier damage.
+func (l *Log) unseal(ctx context.Context, s *state, cause error) (*state, error) {
+	active := s.active()
+	indexed, err := l.withIndex(*active, active.next-1)
+	if damage, ok := errors.AsType[*damageError](err); ok {
+		if s, err = l.rewind(ctx, damage.offset); err == nil {
+			err = damage
 		}
+		return s, err
 	}
+	if err != nil {
+		return nil, err
+	}
+	active.index = indexed.index
+	return s, cause
+}
+
+// snapshotBefore returns a state to replay from: the checkpoint's, or that at a segment's base.
+func (l *Log) snapshotBefore(old *state, offset int64) (*state, error) {
+	last := min(old.segmentsBefore(offset), len(old.segments)-1)
 	s, ok, err := load(l, checkpointName, decodeCheckpoint)
 	if err != nil {
 		return nil, err
@@ -92,13 +106,18 @@ func (l *Log) walk(ctx context.Context, from, limit int64, visit func(Batch)) er
 
 // install replaces the log's state with a synced one, and closes the files that it no longer has.
 func (l *Log) install(s *state) {
+	if active := s.active(); active != nil {
+		active.file = l.dir.segmentFile(active.base) // A racing read may yet cache an index on the old one.
+	}
 	l.mu.Lock()
-	old := l.state.segments
+	gone := slices.DeleteFunc(slices.Clone(l.state.segments), func(old segment) bool {
+		kept := s.find(old.base)
+		return kept != nil && kept.file == old.file
+	})
 	l.state, l.synced = *s, s.end()
 	l.cuts++
-	old = slices.DeleteFunc(slices.Clone(old), func(o segment) bool { return s.find(o.base) != nil })
 	l.mu.Unlock()
-	retire(old)
+	retire(gone)
 }
 
 // trimFiles durably removes from the directory whatever the installed state s does not hold.

@@ -14,8 +14,7 @@ const scanChunkBytes = 1 << 20
 // claimedSize returns the size of the batch whose header begins data, or 0 if no batch that fits in
 // room has such a header.
 func claimedSize(data []byte, room int64) int64 {
-	const lengthAt, lengthEnd = 8, 12
-	size := lengthEnd + int64(binary.BigEndian.Uint32(data[lengthAt:lengthEnd]))
+	size := batchLeaderEpochAt + int64(binary.BigEndian.Uint32(data[batchLengthAt:]))
 	if size < BatchHeaderBytes || size > min(room, MaxBatchBytes) {
 		return 0
 	}
@@ -67,7 +66,8 @@ func (s *scan) run(ctx context.Context) (whole bool, err error) {
 			return false, err
 		}
 		have := int64(len(window))
-		if buf, err = readMore(append(buf[:0], window...), s.file, s.pos+have, min(s.size-s.pos, max(need, scanChunkBytes))-have); err != nil {
+		want := min(s.size-s.pos, max(need, scanChunkBytes))
+		if buf, err = readMore(append(buf[:0], window...), s.file, s.pos+have, want-have); err != nil {
 			return false, err
 		}
 		if window = buf; int64(len(window)) < need {

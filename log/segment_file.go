@@ -1,6 +1,7 @@
 package log
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -197,8 +198,11 @@ func (f *segmentFile) readAt(p []byte, pos int64) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer f.release()
-	return file.ReadAt(p, pos)
+	n, err := file.ReadAt(p, pos)
+	f.dir.files.mu.Lock()
+	defer f.dir.files.mu.Unlock()
+	f.dropUser()
+	return n, cmp.Or(f.err, err) // A failed sync shortens the file, which must not pass for damage.
 }
 
 // appendAt writes p at the file's end, which is pos. Unless an error matches ErrStorageFailed, no

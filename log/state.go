@@ -3,6 +3,9 @@ package log
 import (
 	"slices"
 	"sort"
+	"strings"
+
+	"github.com/replog/replog/internal/fsio"
 )
 
 // state is all that is known of a log's contents. It does no I/O. Appending, replicating, recovering
@@ -82,7 +85,7 @@ func (s *state) settle(offset int64) {
 	s.startAt(offset)
 }
 
-// owns reports whether a file belongs to this state. Files of other kinds are not its business.
+// owns reports whether a file may stay beside this state.
 func (s *state) owns(n fileName) bool {
 	switch n.kind {
 	case kindSegment, kindProducers:
@@ -92,7 +95,7 @@ func (s *state) owns(n fileName) bool {
 	case markStart:
 		return n.offset >= s.start
 	default:
-		return true
+		return !strings.HasSuffix(string(n.kind), fsio.TempSuffix)
 	}
 }
 

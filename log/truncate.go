@@ -127,11 +127,9 @@ func (l *Log) dropSegments(start int64) error {
 	dropped := l.state.startAt(start)
 	l.cuts++
 	l.changed = true
-	emptied, keepFrom := l.state.active() == nil, start
-	if !emptied {
-		keepFrom = l.state.segments[0].base
-	}
+	emptied := l.state.active() == nil
 	l.mu.Unlock()
+	keepFrom := l.firstBase()
 	l.syncing.give()
 	if emptied {
 		defer l.writing.give() // The next segment's name is not settled, and might be a dropped one's.
