@@ -1,0 +1,116 @@
+package raftstore
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/replog/replog/internal/errcode"
+	"github.com/replog/replog/replica"
+)
+
+// origin is the cluster that a blank store is to be part of.
+type origin struct {
+	cluster  string
+	founders []memberID // nil unless the store is one of them
+}
+
+// findOrigin waits until a blank voter or a remote user knows its cluster.
+//
+// Only the voter with the lowest ID founds a cluster, and only when every voter has said that it
+// sees the same blank directories. The founder saves the cluster before it tells anyone, and a
+// directory takes part in one cluster for life. So a crash at any step leaves either nothing, or a
+// cluster that the other founders adopt when they hear of it.
+func (s *Store) findOrigin() (origin, error) {
+	for {
+		v := s.board.view()
+		if o, err := v.existingCluster(s.id); o.cluster != "" || err != nil {
+			return o, err
+		}
+		if s.cfg.isVoter() {
+			sees := v.blankDirectories()
+			if !slices.Equal(sees, v.reports[s.cfg.ID].status.Sees) {
+				s.board.publish(func(st *status) { st.Sees = sees })
+			} else if s.cfg.ID == v.voters[0] && v.unanimous(sees) {
+				return origin{cluster: rand.Text(), founders: sees}, nil
+			}
+		}
+		select {
+		case <-v.stale:
+		case <-s.ctx.Done():
+			return origin{}, s.ctx.Err()
+		}
+	}
+}
+
+func (v *view) blankDirectories() []memberID {
+	var sees []memberID
+	for _, node := range v.voters {
+		if st := v.reports[node].status; st != nil && st.Cluster == "" {
+			sees = append(sees, st.ID)
+		} else {
+			sees = append(sees, unknownMember(node))
+		}
+	}
+	return sees
+}
+
+func (v *view) unanimous(sees []memberID) bool {
+	agreed := 0
+	for _, st := range v.statuses() {
+		if st.Cluster == "" && slices.Equal(st.Sees, sees) {
+			agreed++
+		}
+	}
+	return agreed == len(v.voters)
+}
+
+// existingCluster returns the cluster that names self as a founder, or else the one that has a
+// leader: a single misplaced directory cannot have elected one among these voters.
+func (v *view) existingCluster(self memberID) (origin, error) {
+	var led origin
+	strangers := map[string]int{}
+	for _, st := range v.statuses() {
+		founder := slices.Contains(st.Roster.Founders, self)
+		switch nodes := nodesOf(st.Roster.Voters); {
+		case len(nodes) == 0:
+		case !slices.Equal(nodes, v.voters):
+			if strangers[st.Cluster]++; founder || strangers[st.Cluster] >= v.majority() {
+				return origin{}, errOtherVoters(st.Cluster, nodes, v.voters)
+			}
+		case founder:
+			return origin{cluster: st.Cluster, founders: st.Roster.Founders}, nil
+		case st.Role.Leader != 0:
+			led.cluster = st.Cluster
+		}
+	}
+	return led, nil
+}
+
+func errOtherVoters(cluster string, stored, listed []replica.NodeID) error {
+	return fmt.Errorf("%w: Voters lists nodes %v, but quorum %s has voters %v: list exactly those (or this is the %w)",
+		errcode.ErrInvalidConfig, listed, cluster, stored, errcode.ErrWrongCluster)
+}
+
+// verdict returns an error once a store can never be of use again.
+func (v *view) verdict(self memberID) error {
+	for _, st := range v.members() {
+		if slices.Contains(st.Roster.Retired, self) {
+			return fmt.Errorf("%w: another directory has taken this one's place as voter %d: stop one of the two nodes, and empty this directory before using it again",
+				errcode.ErrDuplicateNode, self.node())
+		}
+	}
+	// A few strangers are their own problem, as long as the others can make a majority.
+	var strangers []error
+	for _, node := range v.voters {
+		if err := v.reports[node].err; errors.Is(err, errcode.ErrWrongCluster) {
+			strangers = append(strangers, fmt.Errorf("voter %d: %w", node, err))
+		}
+	}
+	if len(v.voters)-len(strangers) < v.majority() {
+		return fmt.Errorf("this node belongs to quorum %s, but most of its voters do not: check its directory and the addresses in Voters: %w",
+			v.cluster, errors.Join(strangers...))
+	}
+	return nil
+}

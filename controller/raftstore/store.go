@@ -1,0 +1,230 @@
+package raftstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/replog/replog/internal/errcode"
+	"github.com/replog/replog/internal/rpc"
+	"github.com/replog/replog/internal/wire"
+	"github.com/replog/replog/replica"
+)
+
+// idleTimeout is how long a silent connection is kept. Elections do not wait for it.
+const idleTimeout = 3 * time.Second
+
+// Store is one node's part in the quorum, and a controller.Store. It is safe for concurrent use.
+type Store struct {
+	cfg   Config
+	id    memberID // 0 on a remote user
+	run   uint64
+	codec *wire.Codec
+	board *board
+	peers map[replica.NodeID]*peer
+
+	node   *node       // nil on a remote user
+	server *rpc.Server // nil without a listener
+
+	ready   chan struct{}
+	refusal atomic.Pointer[error] // why admission last failed
+
+	ctx     context.Context // its cause is why the store stopped
+	stop    context.CancelCauseFunc
+	mu      sync.Mutex // orders spawn with the end of ctx
+	workers sync.WaitGroup
+	done    chan struct{}
+}
+
+// Open recovers a voter's data, listens, and returns without waiting for other nodes. ctx bounds
+// the opening alone. Damaged data is refused with log.ErrCorrupt and left as it is.
+func Open(ctx context.Context, cfg Config) (*Store, error) {
+	cfg = cfg.withDefaults()
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	s := &Store{
+		cfg: cfg, run: rand.Uint64() | 1, codec: wire.NewCodec(), peers: map[replica.NodeID]*peer{},
+		ready: make(chan struct{}), done: make(chan struct{}),
+	}
+	s.ctx, s.stop = context.WithCancelCause(context.Background())
+	s.board = newBoard(s.ctx, cfg)
+	for node := range cfg.Voters {
+		if node != cfg.ID {
+			s.peers[node] = s.newPeer(node)
+		}
+	}
+	err := ctx.Err()
+	if err == nil && cfg.isVoter() {
+		err = s.openVoter(ctx)
+	}
+	if err != nil {
+		s.stop(err)
+		s.release()
+		return nil, fmt.Errorf("metadata quorum: %w", err)
+	}
+	s.start()
+	return s, nil
+}
+
+func (s *Store) openVoter(ctx context.Context) (err error) {
+	if s.node, err = recoverNode(s); err != nil {
+		return err
+	}
+	s.id = s.node.disk.Member
+	cluster := s.node.disk.Cluster
+	s.board.pin(cluster)
+	s.board.post(s.cfg.ID, report{status: &status{ID: s.id, Run: s.run, Cluster: cluster, Roster: *s.node.machine.roster}})
+	if err := ctx.Err(); err != nil || s.cfg.Addr == "" {
+		return err
+	}
+	l, err := s.cfg.Transport.Listen(s.cfg.Addr)
+	if err != nil {
+		return err
+	}
+	s.server = s.newServer()
+	s.server.Serve(l)
+	return nil
+}
+
+func (s *Store) start() {
+	for _, p := range s.peers {
+		s.spawn(func() { s.follow(p) })
+		if s.node != nil {
+			s.spawn(func() { s.deliver(p) })
+		}
+	}
+	s.spawn(func() { s.stop(s.takePart()) })
+	go func() {
+		<-s.ctx.Done()
+		s.release()
+		if err := s.Err(); err != nil {
+			s.cfg.Logger.Error("metadata quorum stopped", "err", err)
+		}
+		close(s.done)
+	}()
+}
+
+// takePart lives through the store's stages, and returns why it ended.
+func (s *Store) takePart() error {
+	if s.cluster() == "" {
+		o, err := s.findOrigin()
+		if err == nil && s.node != nil {
+			err = s.node.adopt(o)
+		}
+		if err != nil {
+			return err
+		}
+		s.board.pin(o.cluster)
+	}
+	if s.node != nil {
+		s.spawn(func() { s.stop(s.node.run()) })
+	}
+	s.spawn(func() {
+		if err := s.seekAdmission(); err != nil {
+			s.stop(err)
+			return
+		}
+		close(s.ready)
+	})
+	v, err := s.board.await(s.ctx, func(v *view) bool { return v.verdict(s.id) != nil })
+	if err != nil {
+		return err
+	}
+	return v.verdict(s.id)
+}
+
+// spawn runs f as one of the store's goroutines, unless the store has stopped.
+func (s *Store) spawn(f func()) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return false
+	}
+	s.workers.Go(f)
+	return true
+}
+
+// release frees what a stopped store holds.
+func (s *Store) release() {
+	s.mu.Lock()
+	server := s.server // No spawn succeeds after this point.
+	s.mu.Unlock()
+	if server != nil {
+		_ = server.Close()
+	}
+	for _, p := range s.peers {
+		_ = p.client.Close()
+	}
+	s.workers.Wait()
+	if s.node != nil {
+		s.node.close()
+	}
+}
+
+func (s *Store) cluster() string { return s.board.view().cluster }
+
+func (s *Store) rpcOptions() rpc.Options {
+	return rpc.Options{Cluster: s.cluster, Logger: s.cfg.Logger, IdleTimeout: idleTimeout}
+}
+
+// Ready returns nil once the quorum's leader has answered this node and, if it is a voter, counts
+// its vote. If ctx ends first, the error says what it was waiting for.
+func (s *Store) Ready(ctx context.Context) error {
+	select {
+	case <-s.ready:
+	case <-s.ctx.Done():
+	case <-ctx.Done():
+	}
+	if s.ctx.Err() != nil {
+		return s.stopped()
+	}
+	select {
+	case <-s.ready:
+		return nil
+	default:
+	}
+	v := s.board.view()
+	if v.leader == nil {
+		return fmt.Errorf("metadata quorum: %w: %w", ctx.Err(), v.obstacle())
+	}
+	refusal := "no answer yet"
+	if err := s.refusal.Load(); err != nil {
+		refusal = (*err).Error()
+	}
+	return fmt.Errorf("metadata quorum: %w: %w: waiting to be admitted by the leader, voter %d: %s",
+		ctx.Err(), errcode.ErrUnavailable, v.leader.node, refusal)
+}
+
+// Done is closed once the store has stopped, by itself or by Shutdown, and freed what it held.
+func (s *Store) Done() <-chan struct{} { return s.done }
+
+// Err returns why the store stopped by itself. It is nil while it runs and after Shutdown.
+func (s *Store) Err() error {
+	if cause := context.Cause(s.ctx); cause == nil || errors.Is(cause, errShutdown) {
+		return nil
+	}
+	return s.stopped()
+}
+
+func (s *Store) stopped() error { return fmt.Errorf("metadata quorum: %w", context.Cause(s.ctx)) }
+
+var errShutdown = fmt.Errorf("store %w", errcode.ErrClosed)
+
+// Shutdown hands the quorum's leadership over if that is quick and ctx has not ended, and stops the
+// store. Sessions that are still open end here at once, and in the quorum when they expire.
+func (s *Store) Shutdown(ctx context.Context) error {
+	if s.node != nil && ctx.Err() == nil {
+		s.handOver(ctx)
+	}
+	s.stop(errShutdown)
+	<-s.done
+	return nil
+}
+
+// Close is Shutdown without a deadline of the caller's. The handover takes half a second at most.
+func (s *Store) Close() error { return s.Shutdown(context.Background()) }
