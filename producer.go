@@ -2,7 +2,6 @@ package replog
 
 import (
 	"context"
-	"sync"
 
 	"github.com/replog/replog/internal/produce"
 )
@@ -30,7 +29,7 @@ func (c *Client) NewProducer(cfg ProducerConfig) (*Producer, error) {
 		_ = sender.Close() // it holds no record that could fail
 		return nil, err
 	}
-	return &Producer{sender: sender, release: sync.OnceFunc(release)}, nil
+	return &Producer{sender: sender, release: release}, nil
 }
 
 // Send writes a message and waits for its acknowledgement. The caller may reuse the message's bytes

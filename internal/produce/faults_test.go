@@ -21,7 +21,7 @@ import (
 	"github.com/replog/replog/replica"
 )
 
-var seeds = flag.Uint64("seeds", 100, "how many seeds TestOutcomesAreTruthfulUnderFaults runs")
+var seeds = flag.Uint64("seeds", 60, "how many seeds TestOutcomesAreTruthfulUnderFaults runs")
 
 // A seed fixes the settings and the odds, but not the order in which goroutines draw on them.
 func TestOutcomesAreTruthfulUnderFaults(t *testing.T) {

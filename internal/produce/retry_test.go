@@ -225,3 +225,18 @@ func TestAcksNoneIsUnnumberedAndNeverRepeatsADoubtfulBatch(t *testing.T) {
 		require.Negative(t, c.seen()[0].Batch.Producer().ID)
 	})
 }
+
+func TestLateCopyCannotFillTheGapOfARefusedBatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, 1)
+		c.limitBatches(smallBatch)
+		c.script(fail(time.Second, replica.ErrMessageTooLarge), fail(0, errLost), c.serve(0))
+		p := c.producer()
+		refused, behind := sendAsync(t, p, bulky("a")), sendAsync(t, p, bulky("b"))
+		require.NoError(t, p.Flush(t.Context()))
+		requireNotWritten(t, refused.err, replica.ErrMessageTooLarge)
+		require.NoError(t, behind.err)
+		_, _ = c.write(c.seen()[1])
+		require.Equal(t, []string{"b"}, c.keys(0))
+	})
+}
