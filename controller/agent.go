@@ -93,7 +93,7 @@ func Start(cfg Config) (*Agent, error) {
 		image: newImage(identity.Cluster), changed: make(chan struct{}),
 		stopping: make(chan struct{}), done: make(chan struct{}),
 	}
-	a.rpc = rpc.Options{Cluster: func() string { return cfg.Replicas.Identity().Cluster }, Logger: cfg.Logger, MaxControlBytes: maxImageBytes}
+	a.rpc = rpc.Options{Cluster: func() string { return cfg.Replicas.Identity().Cluster }, Logger: cfg.Logger, MaxControlBytes: rpc.LargeControlBytes}
 	a.server = a.newServer()
 	if cfg.Listener != nil {
 		a.server.Serve(cfg.Listener)
@@ -108,9 +108,6 @@ func Start(cfg Config) (*Agent, error) {
 	}()
 	return a, nil
 }
-
-// maxImageBytes leaves room for the image of a cluster with replica.MaxPartitions one-partition topics.
-const maxImageBytes = 64 << 20
 
 // Image returns the metadata as this node knows it, and a channel that is closed when there may be
 // a later version. Before the node has first been ready the image is empty, with version 0.

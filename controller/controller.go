@@ -20,7 +20,11 @@ const (
 	forgetInterval = time.Minute
 )
 
-var errOutOfOffice = fmt.Errorf("%w: this node is not the controller", errcode.ErrUnavailable)
+var (
+	errOutOfOffice = fmt.Errorf("%w: this node is not the controller", errcode.ErrUnavailable)
+	errOldRoster   = fmt.Errorf("%w: the controller has not acted on this registration", errcode.ErrUnavailable)
+	errBlackout    = fmt.Errorf("%w: the controller waits for the nodes that were live to report, or their sessions to expire", errcode.ErrUnavailable)
+)
 
 // controller is one node's term of office. One goroutine drafts each change, stores it and only
 // then posts it.
@@ -39,6 +43,10 @@ type controller struct {
 	image   *Image
 	roster  roster
 	reports map[replica.NodeID]*nodeReport
+	// blackout is true while no node is known to have outlived the last controller. If all have
+	// died together they must be buried together, and not in the order in which their sessions
+	// expire: the first to return would lose its eligibility to nodes that may never come back.
+	blackout bool
 }
 
 // job runs on the controller's goroutine. It drafts a change or refuses to. One with no draft only
@@ -63,6 +71,7 @@ func newController(t *term, a *Agent, session Session, office officeRecord) (*co
 	}
 	c.image.Version, c.image.Controller, c.image.ControllerEpoch = c.ledger.version, office.Node, office.ControllerEpoch
 	c.bulletin = newBulletin(c.image)
+	c.blackout = !c.image.isLive(replica.Member{Node: office.Node, NodeEpoch: office.NodeEpoch})
 	if err := c.checkRoster(ctx); err != nil {
 		return nil, err
 	}
@@ -148,6 +157,13 @@ func (c *controller) checkRoster(ctx context.Context) (err error) {
 	if c.roster, err = readRoster(ctx, c.ledger.session, c.ledger.codec); err != nil {
 		return err
 	}
+	lingers := false
+	for _, reg := range c.roster.nodes {
+		lingers = lingers || c.image.isLive(replica.Member{Node: reg.Node.ID, NodeEpoch: reg.Node.Epoch})
+	}
+	if c.blackout = c.blackout && lingers; c.blackout {
+		return nil
+	}
 	d := c.draft()
 	if d.bury(c.roster.nodes); len(d.Nodes) > 0 {
 		d.settleAll()
@@ -170,8 +186,6 @@ func (c *controller) commit(ctx context.Context, d *draft) error {
 	return nil
 }
 
-var errNotRegistered = fmt.Errorf("%w: the controller does not know this registration", errcode.ErrUnavailable)
-
 // sync acts on a node's report, and returns the changes that the node lacks.
 func (c *controller) sync(ctx context.Context, req *syncRequest) (*syncReply, error) {
 	if req.ControllerEpoch != c.office.ControllerEpoch {
@@ -182,7 +196,12 @@ func (c *controller) sync(ctx context.Context, req *syncRequest) (*syncReply, er
 		reg, last := c.roster.nodes[req.From.Node], c.reports[req.From.Node]
 		switch {
 		case reg.Node.Epoch != req.From.NodeEpoch || reg.Node.Epoch == 0:
-			return errNotRegistered
+			return errOldRoster
+		case c.blackout && c.image.isLive(req.From):
+			c.blackout = false
+			return errOldRoster
+		case c.blackout:
+			return errBlackout
 		case last != nil && last.nodeEpoch == req.From.NodeEpoch && last.sequence >= req.Sequence:
 			return fmt.Errorf("%w: the node has reported since", errcode.ErrUnavailable)
 		}
@@ -190,7 +209,7 @@ func (c *controller) sync(ctx context.Context, req *syncRequest) (*syncReply, er
 		return nil
 	}
 	err := c.submit(ctx, hear)
-	if errors.Is(err, errNotRegistered) && c.submit(ctx, nil) == nil { // The node may be ahead of the watch.
+	if errors.Is(err, errOldRoster) && c.submit(ctx, nil) == nil {
 		err = c.submit(ctx, hear)
 	}
 	if err != nil {
@@ -213,6 +232,9 @@ func (c *controller) sync(ctx context.Context, req *syncRequest) (*syncReply, er
 
 func (c *controller) changeTopic(ctx context.Context, req *TopicChange) (*versionReply, error) {
 	err := c.submit(ctx, func(ctx context.Context, d *draft) error {
+		if c.blackout {
+			return errBlackout
+		}
 		refusal := d.changeTopic(*req, c.expected, rand.IntN(1<<30))
 		if refusal != nil || d.size() == 0 { // An answer that writes nothing passes no fence.
 			if _, _, err := c.ledger.readFence(ctx); err != nil {

@@ -83,6 +83,11 @@ func (im *Image) Topics() iter.Seq[*replica.Topic] {
 	}
 }
 
+func (im *Image) isLive(m replica.Member) bool {
+	node := im.nodes[m.Node].Node
+	return node.Live && node.Epoch == m.NodeEpoch
+}
+
 func (im *Image) entries(yield func(*topicEntry) bool) { im.byName.Ascend(yield) }
 
 func (im *Image) named(name string) *topicEntry {

@@ -21,7 +21,8 @@ type Network struct {
 	owners    map[string]string // address to host name
 	links     map[*link]struct{}
 	faults    map[route]fault
-	lastPort  int // picked for a listener
+	off       map[string]bool // hosts without power
+	lastPort  int             // picked for a listener
 	dials     int
 }
 
@@ -45,6 +46,7 @@ func NewNetwork() *Network {
 		owners:    map[string]string{},
 		links:     map[*link]struct{}{},
 		faults:    map[route]fault{},
+		off:       map[string]bool{},
 		lastPort:  firstPickedPort - 1,
 	}
 	n.changed.L = &n.mu
@@ -58,6 +60,8 @@ func (n *Network) Host(name string) Transport {
 	defer n.mu.Unlock()
 	if n.hosts[name] == nil {
 		n.hosts[name] = &host{network: n, name: name}
+		delete(n.off, name)
+		n.applyFaults()
 	}
 	return n.hosts[name]
 }
@@ -122,6 +126,16 @@ func (n *Network) Kill(host string) {
 	n.changed.Broadcast()
 }
 
+// PowerOff is the death of the host's machine. It is Kill, except that peers hear nothing, and
+// their dials hang, until Host is next called for the name.
+func (n *Network) PowerOff(host string) {
+	n.mu.Lock()
+	n.off[host] = true
+	n.applyFaults()
+	n.mu.Unlock()
+	n.Kill(host)
+}
+
 func (n *Network) changeFault(pattern route, change func(*fault)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -141,6 +155,7 @@ func (n *Network) applyFaults() {
 }
 
 func (n *Network) faultOn(r route) (sum fault) {
+	sum.cut = n.off[r.from] || n.off[r.to]
 	for pattern, f := range n.faults {
 		if pattern.covers(r) {
 			sum = fault{cut: sum.cut || f.cut, muted: sum.muted || f.muted, delay: max(sum.delay, f.delay)}

@@ -1,0 +1,103 @@
+package replog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/replog/replog/controller"
+	"github.com/replog/replog/replica"
+)
+
+// Broker is a node's surface for programs that serve a protocol of their own. The native protocol
+// uses nothing else. It is safe for concurrent use.
+//
+// Its calls deal in raw batches, for which package log has the codec. They make one attempt, and
+// only on this node: a partition that another node leads gives ErrNotLeader, and Metadata says
+// where to send the caller.
+type Broker struct {
+	node   *Node
+	closed atomic.Bool
+}
+
+// Metadata returns the cluster's metadata as this node knows it, and a channel that is closed when
+// there may be a later version. Until the node has first been ready its version is 0.
+func (b *Broker) Metadata() (*controller.Image, <-chan struct{}) { return b.node.agent.Image() }
+
+// FreshMetadata returns metadata that has every change made before the call. It needs a controller.
+func (b *Broker) FreshMetadata(ctx context.Context) (*controller.Image, error) {
+	if b.closed.Load() {
+		return nil, b.node.closedError()
+	}
+	return b.node.agent.Refresh(ctx)
+}
+
+// Confirmed reports whether the node is sure to count as live. If it is not, other nodes may have
+// taken over its partitions without its knowing.
+func (b *Broker) Confirmed() bool { return b.node.agent.Confirmed() }
+
+// ChangeTopic creates, alters, grows or deletes a topic, and returns once the live nodes know of
+// it. A new topic's zero settings come from this node's TopicDefaults.
+func (b *Broker) ChangeTopic(ctx context.Context, change controller.TopicChange) error {
+	if b.closed.Load() {
+		return b.node.closedError()
+	}
+	if change.Kind == controller.CreateTopic {
+		change.Config = change.Config.Or(b.node.cfg.TopicDefaults)
+	}
+	return b.node.agent.ChangeTopic(ctx, change)
+}
+
+// AutoCreateTopic creates a topic with the defaults unless it exists. It does nothing on a node
+// without Config.AutoCreateTopics.
+func (b *Broker) AutoCreateTopic(ctx context.Context, name string) error {
+	if image, _ := b.Metadata(); !b.node.cfg.AutoCreateTopics || image.Topic(name) != nil {
+		return nil
+	}
+	err := b.ChangeTopic(ctx, controller.TopicChange{Kind: controller.CreateTopic, Name: name, ID: replica.NewTopicID()})
+	if errors.Is(err, ErrTopicExists) {
+		return nil
+	}
+	return err
+}
+
+// Append writes a batch, as [replica.Manager.Append] describes. A node that is not Confirmed takes
+// only AcksAll, which a leader that has been replaced can never meet.
+func (b *Broker) Append(ctx context.Context, req replica.AppendRequest) (*replica.Pending, error) {
+	if b.closed.Load() {
+		return nil, b.node.closedError()
+	}
+	if req.Acks != AcksAll && !b.Confirmed() {
+		return nil, b.unconfirmed()
+	}
+	return b.node.replicas.Append(ctx, req)
+}
+
+func (b *Broker) unconfirmed() error {
+	return fmt.Errorf("node %d cannot confirm its session, so it may be %w", b.node.cfg.ID, ErrNotLeader)
+}
+
+// Fetch reads committed batches, as [replica.Manager.Fetch] describes.
+func (b *Broker) Fetch(ctx context.Context, req replica.FetchRequest) ([]replica.FetchResult, error) {
+	if b.closed.Load() {
+		return nil, b.node.closedError()
+	}
+	results, err := b.node.replicas.Fetch(ctx, req)
+	for i, r := range results {
+		// A leader that has been replaced must not send back a reader who has seen its successor.
+		ahead := req.Partitions[i].Offset > r.HighWatermark && errors.Is(r.Err, ErrOffsetOutOfRange)
+		if (ahead || r.Fork != nil) && !b.Confirmed() {
+			results[i] = replica.FetchResult{Err: b.unconfirmed()}
+		}
+	}
+	return results, err
+}
+
+// Offset looks up an offset, as [replica.Manager.Offset] describes.
+func (b *Broker) Offset(_ context.Context, req replica.OffsetRequest) (replica.OffsetResult, error) {
+	if b.closed.Load() {
+		return replica.OffsetResult{}, b.node.closedError()
+	}
+	return b.node.replicas.Offset(req)
+}

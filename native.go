@@ -1,0 +1,63 @@
+package replog
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/replog/replog/internal/protocol"
+	"github.com/replog/replog/replica"
+)
+
+// native translates the native client protocol onto a Broker.
+type native struct{ *Broker }
+
+func (n native) Append(ctx context.Context, req replica.AppendRequest) (protocol.Ack, error) {
+	pending, err := n.Broker.Append(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	return pending, nil
+}
+
+func (n native) Metadata(ctx context.Context, req protocol.MetadataRequest) (protocol.Metadata, error) {
+	image, _ := n.Broker.Metadata()
+	if image.Version == 0 {
+		return protocol.Metadata{}, fmt.Errorf("%w: not ready: %v", ErrUnavailable, n.node.Ready(expired())) //nolint:errorlint // The caller's context has not ended.
+	}
+	if req.Fresh {
+		err := n.autoCreate(ctx, req)
+		if err == nil {
+			image, err = n.FreshMetadata(ctx)
+		}
+		if err != nil {
+			return protocol.Metadata{}, err
+		}
+	}
+	reply := protocol.Metadata{
+		ClusterID: image.ClusterID, Version: image.Version, Confirmed: n.Confirmed(), From: n.node.ID(),
+		Controller: image.Controller, ControllerEpoch: image.ControllerEpoch, Nodes: image.Nodes(),
+	}
+	switch {
+	case image.Version <= req.Have:
+	case req.AllTopics:
+		reply.Topics = slices.Collect(image.Topics())
+	default:
+		// Sorted and without repeats, so that a small request cannot ask for a huge answer.
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(req.Topics))) {
+			if topic := image.Topic(name); topic != nil {
+				reply.Topics = append(reply.Topics, topic)
+			}
+		}
+	}
+	return reply, nil
+}
+
+func (n native) autoCreate(ctx context.Context, req protocol.MetadataRequest) error {
+	for i := 0; req.Create && i < len(req.Topics); i++ {
+		if err := n.AutoCreateTopic(ctx, req.Topics[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
