@@ -2,8 +2,10 @@ package replog
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/replog/replog/internal/consume"
@@ -16,7 +18,10 @@ type Consumer struct {
 	reader                 *consume.Reader
 	release                func()
 	pollRecords, pollBytes int
+	polling                atomic.Bool
 }
+
+var errPolling = fmt.Errorf("%w: another Poll or Records loop is running on this consumer: use one at a time", ErrInvalidConfig)
 
 // NewConsumer returns a consumer, which starts fetching at once. It closes with the client.
 func (c *Client) NewConsumer(cfg ConsumerConfig) (*Consumer, error) {
@@ -50,6 +55,10 @@ func (c *Client) NewConsumer(cfg ConsumerConfig) (*Consumer, error) {
 // among a partition's records, and reading goes on as the type describes. Failures that pass by
 // themselves are retried; if one lasts until ctx ends, the error wraps it beside the context's.
 func (c *Consumer) Poll(ctx context.Context) ([]Record, error) {
+	if c.polling.Swap(true) {
+		return nil, errPolling
+	}
+	defer c.polling.Store(false)
 	var run consume.Run
 	if err := c.reader.Take(ctx, &run, c.pollRecords); err != nil {
 		return nil, readError(err)
@@ -73,6 +82,11 @@ func (c *Consumer) Poll(ctx context.Context) ([]Record, error) {
 // To be done with it, Seek to its Next.
 func (c *Consumer) Records(ctx context.Context) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
+		if c.polling.Swap(true) {
+			yield(Record{}, errPolling)
+			return
+		}
+		defer c.polling.Store(false)
 		// Deferred so that a panic in the loop's body leaves its record unfinished too.
 		unfinished := false
 		defer func() {

@@ -46,7 +46,7 @@ func Latest() StartPoint { return StartPoint{start: consume.Latest()} }
 // AtTime is the place before the first record dated t or later, or Latest if there is none.
 func AtTime(t time.Time) StartPoint { return StartPoint{start: consume.AtTime(t.UnixMilli())} }
 
-// NoReset, as ConsumerConfig.OutOfRange, leaves the position where it is. Poll then returns
+// NoReset is for ConsumerConfig.OutOfRange, and leaves the position where it is. Poll then returns
 // ErrOffsetOutOfRange about once a second, between the other partitions' records, until a Seek.
 func NoReset() StartPoint { return StartPoint{nowhere: true} }
 

@@ -30,7 +30,8 @@ func (r *Reader) accept(c *cursor, result *replica.FetchResult, s span, damage e
 		return
 	}
 	if len(s.data) > 0 {
-		c.served = r.answers
+		r.servings++
+		c.served = r.servings
 		r.enqueue(c, s, l)
 	}
 	if damage != nil {

@@ -27,11 +27,12 @@ type cursor struct {
 	queue []chunk
 	// notice follows the queue. Nothing is fetched until it has been taken.
 	notice *notice
-	listed bool // in Reader.ready
+	listed bool    // in Reader.ready
+	behind *cursor // the next in Reader.ready
 
 	leader  route.Leader
 	fetcher *fetcher // nil while there is nobody to ask
-	served  uint64   // when a fetch last brought records, by Reader.answers
+	served  uint64   // when a fetch last brought records, by Reader.servings
 	retryAt time.Time
 	pause   time.Duration // before retryAt
 	trouble error         // why the last attempt failed
@@ -113,10 +114,27 @@ func (r *Reader) report(c *cursor, err error, resume *Start) {
 // list gives c a turn at being taken from.
 func (r *Reader) list(c *cursor) {
 	if !c.listed {
-		c.listed = true
-		r.ready = append(r.ready, c)
+		r.ready.push(c)
 		signal(r.arrived)
 	}
+}
+
+// turns is a queue of cursors. It is linked through them, since a slice would allocate at every
+// turn, and a turn may be a single record.
+type turns struct{ first, last *cursor }
+
+func (q *turns) push(c *cursor) {
+	if c.listed = true; q.first == nil {
+		q.first = c
+	} else {
+		q.last.behind = c
+	}
+	q.last = c
+}
+
+func (q *turns) pop() {
+	c := q.first
+	q.first, c.behind, c.listed = c.behind, nil, false
 }
 
 // signal leaves a token in a channel of capacity one.

@@ -211,7 +211,6 @@ func (r *Reader) fetch(ctx context.Context, f *fetcher, node protocol.Node, rd *
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.answers++
 	l := &loan{fetcher: f}
 	for i := range rd.fetches {
 		if q := &rd.fetches[i]; q.stands() {

@@ -43,12 +43,12 @@ type Reader struct {
 	closed      bool
 	topics      map[string]*topic
 	fetchers    map[replica.NodeID]*fetcher
-	ready       []*cursor // those that may have something to take, in turn
+	ready       turns // the cursors that may have something to take
 	open        openBatch
 	last        lastTake
 	heldBytes   int
 	heldRecords int
-	answers     uint64 // fetches answered so far
+	servings    uint64 // how often a fetch has brought a partition records
 }
 
 // NewReader returns a Reader with no partitions. It must be closed.

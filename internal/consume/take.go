@@ -65,17 +65,16 @@ func (r *Reader) take(run *Run, limit int, recordsOnly bool) error {
 			return nil
 		}
 		r.finishOpen()
-		if len(r.ready) == 0 {
+		c := r.ready.first
+		if c == nil {
 			clear(r.decoded[:r.dirty]) // an idle reader should not keep old answers alive
 			r.dirty = 0
 			return nil
 		}
-		c := r.ready[0]
 		if len(c.queue) == 0 && c.notice != nil && recordsOnly {
 			return nil
 		}
-		r.ready[0] = nil
-		r.ready, c.listed = r.ready[1:], false
+		r.ready.pop()
 		if len(c.queue) > 0 {
 			r.openNext(c)
 		} else if c.notice != nil {

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ type Remote struct {
 
 // NewRemote returns the node at addr, without any I/O.
 func NewRemote(t transport.Transport, addr string, o rpc.Options) *Remote {
+	o.MaxControlBytes = cmp.Or(o.MaxControlBytes, rpc.LargeControlBytes) // a whole cluster's metadata
 	return &Remote{appends: rpc.NewClient(t, addr, o), calls: rpc.NewClient(t, addr, o)}
 }
 

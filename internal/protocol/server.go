@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -10,8 +11,12 @@ import (
 	"github.com/replog/replog/replica"
 )
 
+// maxRequestBytes has room for a fetch that names every partition of a cluster.
+const maxRequestBytes = 32 << 20
+
 // Serve answers the clients that connect to l from n, until the returned server is closed.
 func Serve(l net.Listener, n Node, o rpc.Options) *rpc.Server {
+	o.MaxControlBytes = cmp.Or(o.MaxControlBytes, maxRequestBytes)
 	s, h := rpc.NewServer(o), handlers{n}
 	rpc.Handle(s, methodMetadata, h.metadata)
 	rpc.Handle(s, methodChangeTopic, h.changeTopic)

@@ -60,6 +60,8 @@ func (r *Router) pin(addr, cluster string) error {
 	switch {
 	case cluster == r.cluster:
 		return nil
+	case cluster == "":
+		return fmt.Errorf("%w: %s has not joined a cluster yet", errcode.ErrUnavailable, addr)
 	case r.cluster != "":
 		return fmt.Errorf("%w: %s belongs to cluster %q, not %q", errcode.ErrWrongCluster, addr, cluster, r.cluster)
 	}
