@@ -1,0 +1,121 @@
+package raftstore
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/replog/replog/internal/errcode"
+	"github.com/replog/replog/internal/fsio"
+	"github.com/replog/replog/log"
+	"github.com/replog/replog/replica"
+)
+
+func TestEveryVoterCanBeWipedInTurn(t *testing.T) {
+	inCluster(t, 3, func(c *cluster) {
+		c.up()
+		c.txn(c.session(1), put("d/k", "v"))
+		for _, id := range []replica.NodeID{1, 2, 3, 3, 1} {
+			c.wipe(id)
+			c.up(id)
+		}
+		c.powerOff(1, 1, 2, 3)
+		c.up(1, 3)
+		require.Equal(c, "v", c.get(c.session(3), "d/k"))
+	})
+}
+
+func TestAWipedVoterDoesNotVoteAsItsFormerSelf(t *testing.T) {
+	inCluster(t, 3, func(c *cluster) {
+		c.up()
+		leader, forgetful, behind := c.roles()
+		c.kill(behind)
+		c.txn(c.session(leader), put("d/k", "acknowledged"))
+		c.kill(leader)
+		c.wipe(forgetful)
+		c.start(forgetful, behind)
+		require.ErrorContains(c, c.stores[behind].Ready(c.within(time.Minute)), "to elect a leader")
+		require.Error(c, c.stores[forgetful].Ready(c.within(time.Minute)))
+		c.up(leader)
+		require.Equal(c, "acknowledged", c.get(c.session(forgetful), "d/k"))
+	})
+}
+
+func TestAVoterWipedAgainWhileCatchingUpStillRejoins(t *testing.T) {
+	inCluster(t, 3, func(c *cluster) {
+		c.up()
+		leader, victim, _ := c.roles()
+		c.wipe(victim)
+		c.disk(victim).Intercept(func(log.Op, string) error {
+			if len(c.stores[leader].board.own().Roster.Learners) > 0 {
+				return errDiskBroken
+			}
+			return nil
+		})
+		require.ErrorIs(c, c.failure(c.open(c.config(victim))), errDiskBroken)
+		c.wipe(victim)
+		c.up(victim)
+		require.Empty(c, c.stores[leader].board.own().Roster.Learners)
+	})
+}
+
+func TestADuplicateStopsAndDisplacesNobody(t *testing.T) {
+	for name, storage := range map[string]func(c *cluster, id replica.NodeID) *log.MemStorage{
+		"Blank": func(*cluster, replica.NodeID) *log.MemStorage { return log.NewMemStorage() },
+		"Copy":  (*cluster).copyDisk,
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, 3, func(c *cluster) {
+				c.up()
+				term, before := c.term(), c.stores[1].board.own().Roster
+				for _, id := range c.ids() {
+					cfg := c.config(id)
+					cfg.Addr, cfg.Transport, cfg.Storage = "twin:1", c.net.Host("twin"), storage(c, id)
+					require.ErrorIs(c, c.failure(c.open(cfg)), errcode.ErrDuplicateNode)
+					c.txn(c.session(id), put("d/k", "v"))
+				}
+				require.Equal(c, before, c.stores[1].board.own().Roster)
+				require.Equal(c, term, c.term())
+			})
+		})
+	}
+}
+
+func TestAReplacedDirectoryStopsWhenItReturns(t *testing.T) {
+	inCluster(t, 3, func(c *cluster) {
+		c.up()
+		c.stop(2)
+		former := c.disks[2]
+		delete(c.disks, 2)
+		c.up(2)
+		c.stop(2)
+		c.disks[2] = former
+		c.start(2)
+		require.ErrorIs(c, c.failure(c.stores[2]), errcode.ErrDuplicateNode)
+		c.txn(c.session(1), put("d/k", "v"))
+	})
+}
+
+func TestADirectoryRestoredFromAnOldCopyStopsTheStoreAndNotTheProcess(t *testing.T) {
+	inCluster(t, 3, func(c *cluster) {
+		c.up()
+		leader, follower, _ := c.roles()
+		backup := c.copyDisk(follower)
+		c.txn(c.session(leader), put("d/k", "v"))
+		time.Sleep(time.Second)
+		c.kill(follower)
+		c.disks[follower] = backup
+		c.start(follower)
+		require.ErrorContains(c, c.failure(c.stores[follower]), "restored from a copy")
+	})
+}
+
+func (c *cluster) copyDisk(id replica.NodeID) *log.MemStorage {
+	twin := log.NewMemStorage()
+	require.NoError(c, fsio.MkdirAll(twin, testDir))
+	for name, data := range c.files(id) {
+		require.NoError(c, fsio.WriteFile(twin, name, data))
+	}
+	return twin
+}

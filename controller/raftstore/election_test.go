@@ -1,0 +1,110 @@
+package raftstore
+
+import (
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/replog/replog/controller"
+	"github.com/replog/replog/log"
+)
+
+func (c *cluster) slowDisks(sync time.Duration) {
+	for _, id := range c.ids() {
+		c.disk(id).Intercept(func(op log.Op, _ string) error {
+			if op == log.OpSync || op == log.OpSyncDir {
+				time.Sleep(sync)
+			}
+			return nil
+		})
+	}
+}
+
+func TestAKilledLeaderIsReplacedInOneElectionWithoutATimeout(t *testing.T) {
+	for _, voters := range []int{3, 5} {
+		inCluster(t, voters, func(c *cluster) {
+			c.net.Delay("", "", time.Millisecond)
+			c.up()
+			c.up(remoteID)
+			se := c.session(remoteID)
+			for range 5 {
+				leader, term := c.leader(), c.term()
+				c.kill(leader)
+				require.Less(c, elapsed(func() { c.txn(se, put("d/k", "v")) }), 100*time.Millisecond)
+				require.Equal(c, term+1, c.term())
+				c.up(leader)
+				time.Sleep(time.Second)
+			}
+		})
+	}
+}
+
+func TestASilentLeaderIsReplacedWhileSessionsStayConfirmed(t *testing.T) {
+	inCluster(t, 3, func(c *cluster) {
+		c.up(1, 2, 3, remoteID)
+		leader, follower, _ := c.roles()
+		sessions := []controller.Session{c.session(follower), c.session(remoteID)}
+		c.isolate(leader)
+		require.Less(c, elapsed(func() { c.txn(sessions[1], put("d/k", "v")) }), 2*time.Second)
+		for range 100 {
+			time.Sleep(100 * time.Millisecond)
+			require.True(c, sessions[0].Confirmed() && sessions[1].Confirmed())
+		}
+		term := c.term()
+		c.net.Heal()
+		require.Equal(c, "v", c.get(c.session(leader), "d/k"))
+		require.Equal(c, term, c.term(), "the old leader's return caused an election")
+	})
+}
+
+func TestShutdownHandsLeadershipOverFirst(t *testing.T) {
+	inCluster(t, 3, func(c *cluster) {
+		c.net.Delay("", "", time.Millisecond)
+		c.up()
+		leader, follower, _ := c.roles()
+		s := c.stores[leader]
+		require.Less(c, elapsed(func() { c.stop(leader) }), 20*time.Millisecond)
+		require.NotContains(c, []memberID{0, s.id}, s.board.own().Role.Leader)
+		require.NoError(c, s.Err())
+		c.txn(c.session(follower), put("d/k", "v"))
+	})
+}
+
+func TestSlowDisksCauseNoNeedlessElection(t *testing.T) {
+	inCluster(t, 3, func(c *cluster) {
+		c.slowDisks(100 * time.Millisecond)
+		c.up()
+		leader, follower, _ := c.roles()
+		term, se := c.term(), c.session(follower)
+		for i := range 100 {
+			c.txn(se, put("d/k", strconv.Itoa(i)))
+		}
+		require.Equal(c, term, c.term())
+		c.kill(leader)
+		c.txn(se, put("d/k", "v"))
+		time.Sleep(10 * time.Second)
+		require.Equal(c, term+1, c.term())
+	})
+}
+
+func TestAnIdleQuorumLeavesItsDisksAndItsLeaderAlone(t *testing.T) {
+	inCluster(t, 3, func(c *cluster) {
+		c.up()
+		for _, id := range c.ids() {
+			_, err := c.session(id).Watch(c.Context(), "d")
+			require.NoError(c, err)
+		}
+		time.Sleep(time.Second)
+		term := c.term()
+		var operations atomic.Int64
+		for _, id := range c.ids() {
+			c.disk(id).Intercept(func(log.Op, string) error { operations.Add(1); return nil })
+		}
+		time.Sleep(time.Minute)
+		require.Zero(c, operations.Load())
+		require.Equal(c, term, c.term())
+	})
+}
