@@ -136,7 +136,7 @@ func (c *Codec) acquire() *compressor {
 	if z, ok := c.compressors.Get().(*compressor); ok {
 		return z
 	}
-	return &compressor{}
+	return &compressor{limit: MaxDecompressedBytes}
 }
 
 func (c *Codec) release(z *compressor) {

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/snappy/xerial"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
@@ -39,8 +40,9 @@ func (c Compression) String() string {
 // compressor is the state for one compression or decompression at a time. Its parts are made on
 // first use, and set up so that they start no goroutines.
 type compressor struct {
-	in  bytes.Reader
-	out []byte // Holds each result until the next call.
+	limit int // The most bytes to decompress.
+	in    bytes.Reader
+	out   []byte // Holds each result until the next call.
 
 	gzipWriter  *gzip.Writer
 	gzipReader  *gzip.Reader
@@ -66,6 +68,7 @@ func (z *compressor) compress(compression Compression, src []byte) ([]byte, erro
 	case Gzip:
 		err = z.compressGzip(src)
 	case Snappy:
+		z.reserve(snappy.MaxEncodedLen(len(src))) // Short of room, Encode allocates for each call.
 		z.out = xerial.Encode(z.out, src)
 	case LZ4:
 		err = z.compressLZ4(src)
@@ -93,7 +96,7 @@ func (z *compressor) decompress(compression Compression, src []byte) ([]byte, er
 	}
 	switch {
 	case errors.Is(err, ErrBatchTooLarge):
-		return nil, fmt.Errorf("%w: %v records expand past MaxDecompressedBytes (%d)", err, compression, MaxDecompressedBytes)
+		return nil, fmt.Errorf("%w: %v records expand past MaxDecompressedBytes (%d)", err, compression, z.limit)
 	case err != nil:
 		return nil, fmt.Errorf("%w: %v: %v", ErrInvalidBatch, compression, err) //nolint:errorlint // A decoder's io.EOF must not pass for the end of a stream.
 	}
@@ -104,7 +107,7 @@ func (z *compressor) decompress(compression Compression, src []byte) ([]byte, er
 // input has really produced, and stops one byte past the limit, which is enough to detect excess.
 func (z *compressor) reserve(n int) {
 	if need := len(z.out) + n; need > cap(z.out) {
-		size := max(need, min(max(2*cap(z.out), 4<<10), MaxDecompressedBytes+1))
+		size := max(need, min(max(2*cap(z.out), 4<<10), z.limit+1))
 		z.out = append(make([]byte, 0, size), z.out...)
 	}
 }
@@ -122,7 +125,7 @@ func (z *compressor) drain(r io.Reader) error {
 		n, err := r.Read(z.out[len(z.out):cap(z.out)])
 		z.out = z.out[:len(z.out)+n]
 		switch {
-		case len(z.out) > MaxDecompressedBytes:
+		case len(z.out) > z.limit:
 			return ErrBatchTooLarge
 		case err == io.EOF:
 			return nil

@@ -60,7 +60,7 @@ func (z *compressor) decompressSnappyBlock(block []byte) error {
 	switch {
 	case err != nil:
 		return err
-	case size > MaxDecompressedBytes-len(z.out):
+	case size > z.limit-len(z.out):
 		return ErrBatchTooLarge
 	case size/maxExpansion > len(block):
 		return snappy.ErrCorrupt
@@ -120,18 +120,22 @@ func (z *compressor) decompressZstd(src []byte) (err error) {
 			return err
 		}
 	}
-	const growth = 4
+	const growth, maxBlockBytes, minBlockBytes = 4, 128 << 10, 4
 	for size := max(cap(z.out), growth*len(src)); ; size *= growth {
-		size = min(size, MaxDecompressedBytes)
+		size = min(size, z.limit)
 		z.reserve(size)
 		out, err := z.zstdDecoder.DecodeAll(src, z.out[:0:size])
-		switch {
-		case err == nil:
+		if err == nil {
 			z.out = append(z.out, out...)
 			return nil
-		case !errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		}
+		// The decoder has no sentinel for running out of room in the middle of a block.
+		mayBeFull := errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(out)+maxBlockBytes > size
+		holdsAnyOutput := size/maxBlockBytes >= len(src)/minBlockBytes
+		switch {
+		case !mayBeFull || holdsAnyOutput:
 			return err
-		case size == MaxDecompressedBytes:
+		case size == z.limit:
 			return ErrBatchTooLarge
 		}
 	}
