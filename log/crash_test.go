@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"testing"
 
@@ -118,6 +119,13 @@ func (f *fixture) crashAfter(n int, seed uint64, call func() error) (interrupted
 
 const crashSeeds = 4
 
+// sweepsAreThinned reports whether to try one seed at each step. The race detector makes a sweep ten
+// times slower, and has nothing to find in its single goroutine.
+func sweepsAreThinned() bool {
+	info, ok := debug.ReadBuildInfo()
+	return testing.Short() || ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
 // sweep calls try with ever later crashes, until it is no longer interrupted.
 func sweep(t *testing.T, try func(n int, seed uint64) (interrupted bool)) {
 	n, seed := 0, uint64(0)
@@ -126,10 +134,13 @@ func sweep(t *testing.T, try func(n int, seed uint64) (interrupted bool)) {
 			t.Logf("crashed after %d operations, with seed %d", n, seed)
 		}
 	}()
+	thinned := sweepsAreThinned()
 	for interrupted := true; interrupted; n++ {
-		for i := range uint64(crashSeeds) {
-			seed = i * uint64(1+n*crashSeeds)
-			interrupted = try(n, seed)
+		for i := range crashSeeds {
+			if !thinned || i == n%crashSeeds {
+				seed = uint64(i * (1 + n*crashSeeds))
+				interrupted = try(n, seed)
+			}
 		}
 	}
 }

@@ -215,7 +215,9 @@ func BenchmarkRead(b *testing.B) {
 				if buf, err = f.Read(buf[:0], from, math.MaxInt64, 1<<20); err != nil {
 					b.Fatal(err)
 				}
-				for batch, rest, err := NextBatch(buf); err == nil; batch, rest, err = NextBatch(rest) {
+				for rest := buf; len(rest) > 0; {
+					var batch Batch
+					batch, rest, _ = NextBatch(rest)
 					from = batch.NextOffset()
 				}
 				if from == f.End() {
