@@ -1,0 +1,144 @@
+package coordinator
+
+import (
+	"time"
+
+	"github.com/replog/replog/replica"
+)
+
+// Limits on groups. A call that passes one fails with replica.ErrInvalidConfig, or ErrGroupFull.
+const (
+	// MaxNameBytes bounds the name of a group, protocol, member, instance or client.
+	MaxNameBytes = 1024
+	// MaxMembers bounds the members of one group.
+	MaxMembers = 5000
+	// MaxMetadataBytes bounds a member's metadata over all its protocols, and its assignment.
+	MaxMetadataBytes = 1 << 20
+	// MaxOffsetMetadataBytes bounds the text that is committed with an offset.
+	MaxOffsetMetadataBytes = 4096
+	// MinSessionTimeout and MaxSessionTimeout bound a member's session timeout.
+	MinSessionTimeout = 10 * time.Millisecond
+	MaxSessionTimeout = 30 * time.Minute
+)
+
+// Membership says who is calling, and in which generation of its group.
+type Membership struct {
+	Group    string
+	MemberID string
+	// InstanceID is set by a static member, which keeps its place across a restart.
+	InstanceID string
+	// Generation starts at 1. Join and Leave ignore it.
+	Generation int32
+}
+
+// Protocol is a way of assigning that a member supports, such as "range", with the member's
+// metadata for it.
+type Protocol struct {
+	Name     string
+	Metadata []byte
+}
+
+// JoinRequest asks to be in a group's next generation.
+type JoinRequest struct {
+	// MemberID is empty for a new member.
+	Membership
+	// RequireMemberID has a new member that is not static get its ID first, with
+	// ErrMemberIDRequired, so that a lost reply leaves nobody behind to be waited for.
+	RequireMemberID bool
+	// ClientID and ClientHost describe the member to operators.
+	ClientID, ClientHost string
+	// ProtocolType is "consumer" for consumers. All members of a group have the same.
+	ProtocolType string
+	// Protocols are in order of preference.
+	Protocols []Protocol
+	// SessionTimeout is how long the member may be silent.
+	SessionTimeout time.Duration
+	// RebalanceTimeout is how long the member may take to join again once a rebalance has begun,
+	// and again to sync. Default: SessionTimeout.
+	RebalanceTimeout time.Duration
+}
+
+// JoinResult describes a new generation.
+type JoinResult struct {
+	MemberID, LeaderID string
+	Generation         int32
+	Protocol           string
+	// Members is for the leader alone, in the order in which they came.
+	Members []Member
+	// SkipAssignment tells a static leader that has returned that the generation has its
+	// assignments already. They are in Members.
+	SkipAssignment bool
+}
+
+// Member describes one member of a group.
+type Member struct {
+	ID, InstanceID       string
+	ClientID, ClientHost string
+	// Metadata is for the group's protocol.
+	Metadata   []byte
+	Assignment []byte
+}
+
+// SyncRequest asks for a member's assignment in a new generation.
+type SyncRequest struct {
+	Membership
+	// Assignments, by member ID, is set by the leader.
+	Assignments map[string][]byte
+}
+
+// HeartbeatRequest keeps a member in its group.
+type HeartbeatRequest struct {
+	Membership
+	// MaxWait holds back a good answer, for at most half the session timeout, so that a rebalance
+	// that begins meanwhile is told at once. The session counts from the request's arrival.
+	MaxWait time.Duration
+}
+
+// Offset is a group's place in one partition.
+type Offset struct {
+	Partition replica.TopicPartition
+	// At is the offset of the next record to read.
+	At int64
+	// TopicID, unless it is zero, is the topic that At is an offset of.
+	TopicID replica.TopicID
+	// LeaderEpoch, unless it is replica.NoEpoch, is that of the record before At.
+	LeaderEpoch int32
+	Metadata    string
+}
+
+// CommitRequest stores offsets, all of them or none.
+type CommitRequest struct {
+	// Membership has only Group for a commit from outside, which needs a group with no members.
+	Membership
+	Offsets []Offset
+	// Committer, unless it is zero, is a random number that the caller keeps, and Sequence rises
+	// with each of its commits. An offset is ignored if a later commit of theirs has set it.
+	Committer uint64
+	Sequence  int64
+}
+
+// State is where a group is in its protocol. The values are Kafka's names.
+type State string
+
+// The states of a group.
+const (
+	// Empty groups have no members.
+	Empty State = "Empty"
+	// PreparingRebalance waits for the members to join.
+	PreparingRebalance State = "PreparingRebalance"
+	// CompletingRebalance waits for the leader's assignments.
+	CompletingRebalance State = "CompletingRebalance"
+	// Stable groups have their assignments.
+	Stable State = "Stable"
+)
+
+// Description describes a group.
+type Description struct {
+	Group                  string
+	State                  State
+	Generation             int32
+	ProtocolType, Protocol string
+	LeaderID               string
+	// Members is left out by List.
+	Members []Member
+}
