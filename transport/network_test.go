@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -60,7 +61,7 @@ func hear(c net.Conn) string {
 	switch {
 	case err == nil:
 		return string(b[:n])
-	case err == io.EOF:
+	case errors.Is(err, io.EOF):
 		return "<eof>"
 	case os.IsTimeout(err):
 		return "<silence>"
