@@ -11,6 +11,7 @@ import (
 
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/replica"
+	"github.com/replog/replog/transport"
 )
 
 // board collects what a store last heard of each voter, itself included.
@@ -24,6 +25,7 @@ type board struct {
 
 // view is the board at one moment. It never changes.
 type view struct {
+	serial  uint64 // rises with every change
 	cluster string // empty until it is known, then fixed
 	voters  []replica.NodeID
 	reports map[replica.NodeID]report
@@ -35,6 +37,7 @@ type view struct {
 type report struct {
 	status *status
 	err    error
+	serial uint64 // of the view it was posted to
 }
 
 // reign is one leader's term, as far as this store can tell. Calls to the leader run under its
@@ -78,7 +81,10 @@ func (b *board) own() *status { return b.view().reports[b.self].status }
 
 // post records news of a voter.
 func (b *board) post(node replica.NodeID, r report) {
-	b.change(func(v *view) { v.reports[node] = r })
+	b.change(func(v *view) {
+		r.serial = v.serial
+		v.reports[node] = r
+	})
 }
 
 // publish changes a voter's own status.
@@ -100,7 +106,7 @@ func (b *board) change(edit func(*view)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	old := b.current
-	v := &view{cluster: old.cluster, voters: old.voters, reports: maps.Clone(old.reports), stale: make(chan struct{})}
+	v := &view{serial: old.serial + 1, cluster: old.cluster, voters: old.voters, reports: maps.Clone(old.reports), stale: make(chan struct{})}
 	edit(v)
 	v.rejectStrangers()
 	node, term, found := v.findLeader()
@@ -155,9 +161,16 @@ func (v *view) members() []*status {
 func (v *view) majority() int { return len(v.voters)/2 + 1 }
 
 // hopeless reports whether too many voters are known to be down or blank for anything to commit.
-func (v *view) hopeless() bool {
-	unheard := len(v.voters) - len(v.reports)
-	return len(v.members())+unheard < v.majority()
+// A refusal from no later than the view since does not count, as the voter may be back.
+func (v *view) hopeless(since *view) bool {
+	possible := len(v.members())
+	for _, node := range v.voters {
+		r, heard := v.reports[node]
+		if !heard || r.serial <= since.serial && errors.Is(r.err, transport.ErrRefused) {
+			possible++
+		}
+	}
+	return possible < v.majority()
 }
 
 // obstacle says why there is no leader to call.

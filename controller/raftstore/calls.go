@@ -61,6 +61,27 @@ func (s *Store) withLeader(ctx context.Context, attempt func(context.Context, re
 	return fmt.Errorf("metadata quorum: %w: %w: no answer from the leader, voter %d", ctx.Err(), errcode.ErrUnavailable, v.leader.node)
 }
 
+// whileQuorumPossible runs f, and cancels it if most voters turn out to be down.
+func (s *Store) whileQuorumPossible(ctx context.Context, f func(context.Context) error) error {
+	start := s.board.view()
+	for _, p := range s.peers {
+		p.wake()
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	hopeless := make(chan *view)
+	go func() {
+		v, _ := s.board.await(ctx, func(v *view) bool { return v.hopeless(start) })
+		cancel()
+		hopeless <- v
+	}()
+	err := f(ctx)
+	cancel()
+	if v := <-hopeless; v != nil && err != nil {
+		return fmt.Errorf("metadata quorum: %w", v.obstacle())
+	}
+	return err
+}
+
 // isAnswer tells the quorum's verdict on a request from a failure to get one.
 func isAnswer(err error) bool {
 	return errors.Is(err, controller.ErrConflict) || errors.Is(err, controller.ErrSessionEnded) ||

@@ -65,15 +65,17 @@ func (v *view) deposed(lead memberID, term uint64) bool {
 	return r.status.ID != lead || theirs.Term >= term && theirs.Leader != lead && !theirs.Electing
 }
 
-// favourite returns the voter that should campaign now, or 0. When a majority has no leader and no
-// election is under way, they all pick the same one, which has the best log and so will win.
+// favourite returns the voter that should campaign now, or 0. It waits until none of those that
+// answer has a leader or an election under way. Then they all pick the same one, which has the best
+// log and so will win.
 func (v *view) favourite(voters []memberID, term uint64) memberID {
 	var idle []*status
 	for _, st := range v.members() {
-		if st.Role.Electing && st.Role.Term >= term {
+		switch {
+		case !slices.Contains(voters, st.ID):
+		case st.Role.Term >= term && (st.Role.Electing || st.Role.Leader != 0):
 			return 0
-		}
-		if st.Role.Leader == 0 && slices.Contains(voters, st.ID) {
+		case st.Role.Leader == 0:
 			idle = append(idle, st)
 		}
 	}

@@ -33,7 +33,7 @@ func TestAKilledLeaderIsReplacedInOneElectionWithoutATimeout(t *testing.T) {
 			for range 5 {
 				leader, term := c.leader(), c.term()
 				c.kill(leader)
-				require.Less(c, elapsed(func() { c.txn(se, put("d/k", "v")) }), 100*time.Millisecond)
+				require.Less(c, elapsed(func() { c.txn(se, put("d/k", "v")) }), 100*time.Millisecond, "%d voters", voters)
 				require.Equal(c, term+1, c.term())
 				c.up(leader)
 				time.Sleep(time.Second)

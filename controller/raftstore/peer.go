@@ -26,7 +26,7 @@ type peer struct {
 	client *rpc.Client
 
 	outbox       chan []byte   // Raft messages, each a frame
-	woken        chan struct{} // the voter has called us, so it is worth dialling now
+	woken        chan struct{} // cuts short the pause before the next dial
 	snapshotting atomic.Bool
 }
 

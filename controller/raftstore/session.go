@@ -214,16 +214,13 @@ func (se *session) Close(ctx context.Context) error {
 	if ended {
 		return nil
 	}
-	s := se.store
 	ctx, cancel := context.WithTimeout(ctx, se.timeout)
-	var lookout sync.WaitGroup
-	defer lookout.Wait()
 	defer cancel()
-	lookout.Go(func() {
-		_, _ = s.board.await(ctx, (*view).hopeless)
-		cancel()
+	err := se.store.whileQuorumPossible(ctx, func(ctx context.Context) error {
+		_, err := ask(ctx, se.store, methodEnd, se.store.end, &sessionRef{Session: se.id})
+		return err
 	})
-	if _, err := ask(ctx, s, methodEnd, s.end, &sessionRef{Session: se.id}); err != nil {
+	if err != nil {
 		return fmt.Errorf("session closed, but left to expire: %w", err)
 	}
 	return nil

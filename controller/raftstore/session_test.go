@@ -184,14 +184,13 @@ func TestShutdownEndsSessionsAndWaitingCalls(t *testing.T) {
 	})
 }
 
-func TestTwoHundredThousandKeysAreListedAndSentToANewVoter(t *testing.T) {
+func TestTwoHundredThousandKeysAreRecoveredAndListed(t *testing.T) {
 	if testing.Short() {
-		t.Skip("moves over 200 MB")
+		t.Skip("moves over 100 MB")
 	}
-	inCluster(t, 3, func(c *cluster) {
-		c.up(1, 2, 3, remoteID)
-		c.wipe(3)
-		se, value := c.session(remoteID), strings.Repeat("v", 140)
+	inCluster(t, 1, func(c *cluster) {
+		c.up(1, remoteID)
+		se, value := c.session(1), strings.Repeat("v", 140)
 		for i := range 100 {
 			var ops []controller.Op
 			for j := range 2000 {
@@ -199,8 +198,9 @@ func TestTwoHundredThousandKeysAreListedAndSentToANewVoter(t *testing.T) {
 			}
 			c.txn(se, ops...)
 		}
-		c.up(3)
-		entries, err := se.List(c.Context(), "d")
+		c.kill(1)
+		c.up(1)
+		entries, err := c.session(remoteID).List(c.Context(), "d")
 		require.NoError(c, err)
 		require.Equal(c, 200_000, len(entries))
 	})

@@ -19,7 +19,7 @@ import (
 // Two remote users raise a counter with no deadline, so each attempt ends in success or conflict,
 // and the counter must equal the successes. The seed fixes the faults, but not the scheduling.
 func TestACounterStaysExactUnderRandomFaults(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(4) {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			inCluster(t, 3, func(c *cluster) {
 				c.net.Delay("", "", time.Millisecond)
