@@ -22,6 +22,14 @@ type TopicConfig = replica.TopicConfig
 // is the built-in default, and overrides an interval in Config.TopicDefaults.
 const SyncAlways = replica.SyncAlways
 
+// Forever is the Retention at which age deletes nothing. It is the built-in default, and overrides
+// a time in Config.TopicDefaults.
+const Forever = replica.Forever
+
+// Unlimited is the RetentionBytes at which size deletes nothing. It is the built-in default, and
+// overrides a size in Config.TopicDefaults.
+const Unlimited = replica.Unlimited
+
 // Acks says who must have a record before it is acknowledged.
 type Acks = replica.Acks
 

@@ -66,7 +66,26 @@ type TopicConfig struct {
 	// MaxBatchBytes is the largest batch, as encoded, that the topic takes, and so bounds the size
 	// of a message. Default: 1 MiB. At most 64 MiB.
 	MaxBatchBytes int
+	// Retention is how long a record is kept after the leader wrote it, by the leader's clock.
+	// Default: Forever.
+	Retention time.Duration
+	// RetentionBytes is the size of a partition above which its oldest records are deleted, a
+	// segment at a time. Default: Unlimited.
+	RetentionBytes int64
+	// Compact removes, in the background, each record that has a later one with the same key.
+	// Every new record then needs a key. Default: false.
+	Compact *bool
+	// TombstoneRetention is the least time for which compaction keeps a record with a nil value.
+	// Default: 24 hours. It may be Forever.
+	TombstoneRetention time.Duration
 }
 
-// SyncAlways is the SyncInterval at which a record is on disk before it counts as replicated.
-const SyncAlways time.Duration = -1
+// A zero field inherits, so these say on purpose what is also the built-in default.
+const (
+	// SyncAlways is the SyncInterval at which a record is on disk before it counts as replicated.
+	SyncAlways time.Duration = -1
+	// Forever is the Retention at which age deletes nothing.
+	Forever time.Duration = -1
+	// Unlimited is the RetentionBytes at which size deletes nothing.
+	Unlimited int64 = -1
+)

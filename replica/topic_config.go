@@ -3,6 +3,7 @@ package replica
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/replog/replog/log"
 )
@@ -16,10 +17,11 @@ const (
 )
 
 const (
-	defaultReplicationFactor = 3
-	defaultSegmentBytes      = 128 << 20
-	defaultMaxBatchBytes     = 1 << 20
-	minSizeSetting           = 1 << 10
+	defaultReplicationFactor  = 3
+	defaultSegmentBytes       = 128 << 20
+	defaultMaxBatchBytes      = 1 << 20
+	defaultTombstoneRetention = 24 * time.Hour
+	minSizeSetting            = 1 << 10
 )
 
 // ValidateTopicName applies Kafka's rules: 1 to 249 ASCII letters, digits, '.', '_' and '-', other
@@ -49,15 +51,22 @@ func (c TopicConfig) Or(base TopicConfig) TopicConfig {
 		base.MinInSyncReplicas = min(base.MinInSyncReplicas, c.ReplicationFactor)
 	}
 	return TopicConfig{
-		Partitions:        cmp.Or(c.Partitions, base.Partitions),
-		ReplicationFactor: cmp.Or(c.ReplicationFactor, base.ReplicationFactor),
-		MinInSyncReplicas: cmp.Or(c.MinInSyncReplicas, base.MinInSyncReplicas),
-		UncleanElection:   cloneFlag(cmp.Or(c.UncleanElection, base.UncleanElection)),
-		SyncInterval:      cmp.Or(c.SyncInterval, base.SyncInterval),
-		SegmentBytes:      cmp.Or(c.SegmentBytes, base.SegmentBytes),
-		MaxBatchBytes:     cmp.Or(c.MaxBatchBytes, base.MaxBatchBytes),
+		Partitions:         cmp.Or(c.Partitions, base.Partitions),
+		ReplicationFactor:  cmp.Or(c.ReplicationFactor, base.ReplicationFactor),
+		MinInSyncReplicas:  cmp.Or(c.MinInSyncReplicas, base.MinInSyncReplicas),
+		UncleanElection:    cloneFlag(cmp.Or(c.UncleanElection, base.UncleanElection)),
+		SyncInterval:       cmp.Or(c.SyncInterval, base.SyncInterval),
+		SegmentBytes:       cmp.Or(c.SegmentBytes, base.SegmentBytes),
+		MaxBatchBytes:      cmp.Or(c.MaxBatchBytes, base.MaxBatchBytes),
+		Retention:          cmp.Or(c.Retention, base.Retention),
+		RetentionBytes:     cmp.Or(c.RetentionBytes, base.RetentionBytes),
+		Compact:            cloneFlag(cmp.Or(c.Compact, base.Compact)),
+		TombstoneRetention: cmp.Or(c.TombstoneRetention, base.TombstoneRetention),
 	}
 }
+
+// Compacts reports whether Compact is set and true.
+func (c TopicConfig) Compacts() bool { return c.Compact != nil && *c.Compact }
 
 func cloneFlag(flag *bool) *bool {
 	if flag == nil {
@@ -75,13 +84,17 @@ func (c TopicConfig) Resolve() (TopicConfig, error) {
 		minISR = 1
 	}
 	c = c.Or(TopicConfig{
-		Partitions:        1,
-		ReplicationFactor: factor,
-		MinInSyncReplicas: minISR,
-		UncleanElection:   new(false),
-		SyncInterval:      SyncAlways,
-		SegmentBytes:      defaultSegmentBytes,
-		MaxBatchBytes:     defaultMaxBatchBytes,
+		Partitions:         1,
+		ReplicationFactor:  factor,
+		MinInSyncReplicas:  minISR,
+		UncleanElection:    new(false),
+		SyncInterval:       SyncAlways,
+		SegmentBytes:       defaultSegmentBytes,
+		MaxBatchBytes:      defaultMaxBatchBytes,
+		Retention:          Forever,
+		RetentionBytes:     Unlimited,
+		Compact:            new(false),
+		TombstoneRetention: defaultTombstoneRetention,
 	})
 	return c, c.validate()
 }
@@ -100,6 +113,12 @@ func (c TopicConfig) validate() error {
 		return invalid("segment size %d: choose at least %d bytes", c.SegmentBytes, minSizeSetting)
 	case c.MaxBatchBytes < minSizeSetting || c.MaxBatchBytes > log.MaxBatchBytes:
 		return invalid("batch size limit %d: choose %d to %d bytes", c.MaxBatchBytes, minSizeSetting, log.MaxBatchBytes)
+	case c.Retention < Forever:
+		return invalid("retention %v: choose Forever or a positive time", c.Retention)
+	case c.RetentionBytes < Unlimited:
+		return invalid("retention size %d: choose Unlimited or a positive size", c.RetentionBytes)
+	case c.TombstoneRetention < Forever:
+		return invalid("tombstone retention %v: choose Forever or a positive time", c.TombstoneRetention)
 	}
 	return nil
 }
