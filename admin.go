@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/replog/replog/controller"
@@ -86,7 +87,7 @@ func (c *Client) GrowTopic(ctx context.Context, name string, totalPartitions int
 
 // AlterTopic changes the settings that are set in cfg. Those left zero stay as they are.
 func (c *Client) AlterTopic(ctx context.Context, name string, cfg TopicConfig) error {
-	return c.changeTopic(ctx, controller.TopicChange{Kind: controller.AlterTopic, Name: name, Config: cfg})
+	return c.changeTopic(ctx, controller.TopicChange{Kind: controller.AlterTopic, Name: name, Config: cfg, Request: rand.Uint64()})
 }
 
 func (c *Client) changeTopic(ctx context.Context, change controller.TopicChange) error {
@@ -162,6 +163,9 @@ func (c *Client) DescribeCluster(ctx context.Context) (ClusterInfo, error) {
 func cloneTopicConfig(cfg TopicConfig) TopicConfig {
 	if cfg.UncleanElection != nil {
 		cfg.UncleanElection = new(*cfg.UncleanElection)
+	}
+	if cfg.Compact != nil {
+		cfg.Compact = new(*cfg.Compact)
 	}
 	return cfg
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/replog/replog/controller"
+	"github.com/replog/replog/coordinator"
 	"github.com/replog/replog/replica"
 )
 
@@ -20,6 +21,8 @@ type Broker struct {
 	node   *Node
 	closed atomic.Bool
 }
+
+var errInternalTopic = fmt.Errorf("%w: topic %q is internal, and can only be read", ErrInvalidConfig, coordinator.Topic)
 
 // Metadata returns the cluster's metadata as this node knows it, and a channel that is closed when
 // there may be a later version. Until the node has first been ready its version is 0.
@@ -43,21 +46,33 @@ func (b *Broker) ChangeTopic(ctx context.Context, change controller.TopicChange)
 	if b.closed.Load() {
 		return b.node.closedError()
 	}
+	if change.Internal || change.Name == coordinator.Topic {
+		return errInternalTopic
+	}
 	if change.Kind == controller.CreateTopic {
 		change.Config = change.Config.Or(b.node.cfg.TopicDefaults)
 	}
 	return b.node.agent.ChangeTopic(ctx, change)
 }
 
-// AutoCreateTopic creates a topic with the defaults unless it exists. It does nothing on a node
-// without Config.AutoCreateTopics.
+// AutoCreateTopic creates a topic with the defaults unless it exists. On a node without
+// Config.AutoCreateTopics it does nothing, except for [coordinator.Topic].
 func (b *Broker) AutoCreateTopic(ctx context.Context, name string) error {
-	if image, _ := b.Metadata(); !b.node.cfg.AutoCreateTopics || image.Topic(name) != nil {
-		return nil
+	var err error
+	change := controller.TopicChange{Kind: controller.CreateTopic, Name: name, ID: replica.NewTopicID()}
+	switch image, _ := b.Metadata(); {
+	case image.Topic(name) != nil:
+	case name == coordinator.Topic:
+		change.Internal, change.Config = true, coordinator.TopicConfig()
+		err = b.node.agent.ChangeTopic(ctx, change)
+	case b.node.cfg.AutoCreateTopics:
+		err = b.ChangeTopic(ctx, change)
 	}
-	err := b.ChangeTopic(ctx, controller.TopicChange{Kind: controller.CreateTopic, Name: name, ID: replica.NewTopicID()})
-	if errors.Is(err, ErrTopicExists) {
+	switch {
+	case errors.Is(err, ErrTopicExists):
 		return nil
+	case errors.Is(err, ErrOutcomeUnknown): // The send that asked for the topic has certainly not been made.
+		return fmt.Errorf("%w: the controller has not confirmed the creation of topic %q", ErrUnavailable, name)
 	}
 	return err
 }
@@ -67,6 +82,9 @@ func (b *Broker) AutoCreateTopic(ctx context.Context, name string) error {
 func (b *Broker) Append(ctx context.Context, req replica.AppendRequest) (*replica.Pending, error) {
 	if b.closed.Load() {
 		return nil, b.node.closedError()
+	}
+	if image, _ := b.Metadata(); image.IsInternal(req.Partition.Topic) {
+		return nil, errInternalTopic
 	}
 	if req.Acks != AcksAll && !b.Confirmed() {
 		return nil, b.unconfirmed()

@@ -52,6 +52,9 @@ type Config struct {
 	// ReplicaLagTime is how far a follower of this node may fall behind and stay in sync, like
 	// Kafka's replica.lag.time.max.ms. Default: 10 s.
 	ReplicaLagTime time.Duration
+	// OffsetRetention is how long a group with no members and no commits keeps its offsets, while
+	// this node coordinates it. Default: 7 days.
+	OffsetRetention time.Duration
 	// Logger defaults to sending warnings and errors to slog.Default().
 	Logger *slog.Logger
 }
@@ -86,6 +89,8 @@ func (c Config) validate() error {
 		return fmt.Errorf("%w: SessionTimeout %v: choose at least %v", ErrInvalidConfig, c.SessionTimeout, minTimeout)
 	case c.ReplicaLagTime != 0 && c.ReplicaLagTime < minTimeout:
 		return fmt.Errorf("%w: ReplicaLagTime %v: choose at least %v", ErrInvalidConfig, c.ReplicaLagTime, minTimeout)
+	case c.OffsetRetention != 0 && c.OffsetRetention < minTimeout:
+		return fmt.Errorf("%w: OffsetRetention %v: choose at least %v", ErrInvalidConfig, c.OffsetRetention, minTimeout)
 	case labelBytes > maxLabelBytes:
 		return fmt.Errorf("%w: addresses, rack and endpoints take %d bytes, the limit is %d", ErrInvalidConfig, labelBytes, maxLabelBytes)
 	}

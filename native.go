@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/replog/replog/internal/protocol"
 	"github.com/replog/replog/replica"
@@ -23,7 +24,7 @@ func (n native) Append(ctx context.Context, req replica.AppendRequest) (protocol
 func (n native) Metadata(ctx context.Context, req protocol.MetadataRequest) (protocol.Metadata, error) {
 	image, _ := n.Broker.Metadata()
 	if image.Version == 0 {
-		return protocol.Metadata{}, fmt.Errorf("%w: not ready: %v", ErrUnavailable, n.node.Ready(expired())) //nolint:errorlint // The caller's context has not ended.
+		return protocol.Metadata{}, n.notReady()
 	}
 	if req.Fresh {
 		err := n.autoCreate(ctx, req)
@@ -51,6 +52,15 @@ func (n native) Metadata(ctx context.Context, req protocol.MetadataRequest) (pro
 		}
 	}
 	return reply, nil
+}
+
+// notReady says what the node is waiting for.
+func (n native) notReady() error {
+	obstacle := "it is starting"
+	if err := n.node.Ready(expired()); err != nil {
+		obstacle = strings.Replace(err.Error(), context.Canceled.Error()+": ", "", 1) // no context of the caller's
+	}
+	return fmt.Errorf("%w: node %d is not ready: %s", ErrUnavailable, n.node.ID(), obstacle)
 }
 
 func (n native) autoCreate(ctx context.Context, req protocol.MetadataRequest) error {

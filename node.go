@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/replog/replog/controller"
 	"github.com/replog/replog/controller/raftstore"
+	"github.com/replog/replog/coordinator"
 	"github.com/replog/replog/internal/portmux"
 	"github.com/replog/replog/internal/protocol"
 	"github.com/replog/replog/internal/route"
@@ -30,14 +32,16 @@ type Node struct {
 	mux      *portmux.Mux
 	quorum   *raftstore.Store // nil with Config.Store
 	agent    *controller.Agent
+	groups   *coordinator.Coordinator
 	broker   *Broker
 	server   *rpc.Server
 	client   *Client
 
-	stop     chan context.Context // takes the context of the first Shutdown
-	done     chan struct{}
-	err      error // why it stopped by itself
-	closeErr error
+	background sync.WaitGroup       // what runs for as long as the agent does
+	stop       chan context.Context // takes the context of the first Shutdown
+	done       chan struct{}
+	err        error // why it stopped by itself
+	closeErr   error
 }
 
 // Start recovers the logs, listens, and returns without waiting for other nodes, so one goroutine
@@ -89,6 +93,9 @@ func (n *Node) listen() (err error) {
 			return fmt.Errorf("node %d: %w", cfg.ID, err)
 		}
 		cfg.AdvertiseAddr = cmp.Or(cfg.AdvertiseAddr, cfg.Voters[cfg.ID], listener.Addr().String())
+		if host, _, err := net.SplitHostPort(cfg.AdvertiseAddr); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+			cfg.Logger.Warn("other machines cannot reach the address that the node advertises: set AdvertiseAddr", "addr", cfg.AdvertiseAddr)
+		}
 	} else if _, voter := cfg.Voters[cfg.ID]; cfg.AdvertiseAddr != "" || len(cfg.Voters) > 0 && !voter {
 		return fmt.Errorf("%w: node %d needs an Addr for others to reach it", ErrInvalidConfig, cfg.ID)
 	}
@@ -126,6 +133,9 @@ func (n *Node) serve() (err error) {
 		Addr: cfg.AdvertiseAddr, Rack: cfg.Rack, Endpoints: cfg.Endpoints, ExpectedNodes: cfg.voterIDs(),
 		SessionTimeout: cfg.SessionTimeout, Logger: cfg.Logger,
 	})
+	if err == nil {
+		err = n.startCoordinator()
+	}
 	if err != nil {
 		return err
 	}
@@ -170,6 +180,7 @@ func (n *Node) release(ctx context.Context) error {
 	}
 	if n.agent != nil {
 		n.agent.Shutdown(ctx)
+		n.background.Wait()
 	}
 	if n.server != nil {
 		errs = append(errs, n.server.Close())

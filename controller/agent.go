@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -165,30 +166,40 @@ func (a *Agent) awaitImage(ctx context.Context, good func(*Image) bool) (*Image,
 // Refresh returns an image that has every change made before the call. It makes one attempt, whose
 // error is retriable while there is no controller to ask.
 func (a *Agent) Refresh(ctx context.Context) (*Image, error) {
-	return ask(ctx, a, versionMethod, (*controller).version, &versionRequest{})
+	return ask(ctx, a, a.line.Load(), versionMethod, (*controller).version, &versionRequest{})
 }
 
 // ChangeTopic has the controller make a change, and returns once the live nodes know of it. It
-// makes one attempt, like Refresh.
+// makes one attempt. If that fails when the change may have been made, the error matches
+// replica.ErrOutcomeUnknown, and repeating the same change settles the matter.
 func (a *Agent) ChangeTopic(ctx context.Context, change TopicChange) error {
-	_, err := ask(ctx, a, changeMethod, (*controller).changeTopic, &change)
+	l := a.line.Load()
+	_, err := ask(ctx, a, l, changeMethod, (*controller).changeTopic, &change)
+	if l != nil && errors.Is(err, errcode.ErrUnavailable) {
+		return fmt.Errorf("%w: %w", errcode.ErrOutcomeUnknown, err)
+	}
 	return err
 }
 
 // ask calls the controller, and waits for this node's image to reach the version in the answer.
-func ask[Req any](ctx context.Context, a *Agent, method rpc.Method[Req, versionReply], h handler[Req, versionReply], req *Req) (*Image, error) {
-	l := a.line.Load()
+// Whatever keeps the answer from it matches ErrUnavailable, and not ErrOutcomeUnknown.
+func ask[Req any](ctx context.Context, a *Agent, l *line, method rpc.Method[Req, versionReply], h handler[Req, versionReply], req *Req) (*Image, error) {
 	reply, err := call(ctx, a, l, method, h, req)
-	if err != nil {
-		return nil, err
+	var image *Image
+	if err == nil {
+		waitCtx, cancel := within(ctx, l.ctx)
+		defer cancel()
+		if image, err = a.awaitImage(waitCtx, func(im *Image) bool { return im.Version >= reply.Version }); err != nil {
+			err = fmt.Errorf("%w: node %d lags behind the controller", errcode.ErrUnavailable, a.id)
+		}
 	}
-	ctx, cancel := within(ctx, l.ctx)
-	defer cancel()
-	image, err := a.awaitImage(ctx, func(im *Image) bool { return im.Version >= reply.Version })
-	if err != nil {
-		return nil, fmt.Errorf("%w: node %d lags behind the controller: %s", errcode.ErrUnavailable, a.id, err.Error())
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, fmt.Errorf("%w: node %d has no answer from the controller: %w", errcode.ErrUnavailable, a.id, ctx.Err())
+	case errors.Is(err, errcode.ErrOutcomeUnknown):
+		return nil, fmt.Errorf("%w: node %d lost its connection to the controller, node %d", errcode.ErrUnavailable, a.id, l.office.Node)
 	}
-	return image, nil
+	return image, err
 }
 
 // Done is closed when the Agent has stopped, by Shutdown or by itself.
@@ -214,6 +225,10 @@ func (a *Agent) Shutdown(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, a.cfg.SessionTimeout)
 		defer cancel()
 		a.handOver(ctx)
+		// The store need only hear the farewell. Its answer may never come, since the last nodes to
+		// stop have no quorum.
+		ctx, cancel = context.WithTimeout(ctx, a.cfg.SessionTimeout/10)
+		defer cancel()
 		a.mu.Lock()
 		a.farewell = ctx
 		a.mu.Unlock()

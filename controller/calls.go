@@ -79,6 +79,7 @@ func serve[Req, Reply any](a *Agent, server *rpc.Server, method rpc.Method[Req, 
 // term is this node's time as controller. It answers once the metadata is loaded.
 type term struct {
 	ctx           context.Context
+	end           context.CancelFunc
 	rosterChanged chan struct{}
 	loaded        chan struct{}
 	controller    *controller

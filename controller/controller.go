@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -21,9 +20,9 @@ const (
 )
 
 var (
-	errOutOfOffice = fmt.Errorf("%w: this node is not the controller", errcode.ErrUnavailable)
-	errOldRoster   = fmt.Errorf("%w: the controller has not acted on this registration", errcode.ErrUnavailable)
-	errBlackout    = fmt.Errorf("%w: the controller waits for the nodes that were live to report, or their sessions to expire", errcode.ErrUnavailable)
+	errOutOfOffice  = fmt.Errorf("%w: this node is not the controller", errcode.ErrUnavailable)
+	errUnregistered = fmt.Errorf("%w: the node's registration has ended", errcode.ErrUnavailable)
+	errBlackout     = fmt.Errorf("%w: the controller waits for the nodes that were live to report, or their sessions to expire", errcode.ErrUnavailable)
 )
 
 // controller is one node's term of office. One goroutine drafts each change, stores it and only
@@ -49,9 +48,9 @@ type controller struct {
 	blackout bool
 }
 
-// job runs on the controller's goroutine. It drafts a change or refuses to. One with no draft only
-// has the roster read again.
+// job runs on the controller's goroutine. It drafts a change or refuses to.
 type job struct {
+	from   replica.Member // the node that reports, if the job is a report
 	draft  func(context.Context, *draft) error
 	result chan error
 }
@@ -107,12 +106,20 @@ func (c *controller) run(ctx context.Context) (err error) {
 }
 
 func (c *controller) perform(ctx context.Context, j job) error {
+	survivor := c.blackout && c.image.isLive(j.from)
+	if survivor {
+		c.blackout = false
+	}
 	// A death comes before all else, so that nothing is placed on or granted to a dead node.
-	if len(c.rosterChanged) > 0 || j.draft == nil {
-		if err := c.checkRoster(ctx); err != nil || j.draft == nil {
+	if survivor || len(c.rosterChanged) > 0 || c.roster.nodes[j.from.Node].Node.Epoch < j.from.NodeEpoch {
+		if err := c.checkRoster(ctx); err != nil {
 			j.result <- unavailable(err)
 			return err
 		}
+	}
+	if c.blackout {
+		j.result <- errBlackout
+		return nil
 	}
 	d := c.draft()
 	if refusal := j.draft(ctx, d); refusal != nil {
@@ -132,8 +139,8 @@ func unavailable(err error) error {
 	return fmt.Errorf("%w: controller: %s", errcode.ErrUnavailable, err.Error())
 }
 
-func (c *controller) submit(ctx context.Context, draft func(context.Context, *draft) error) error {
-	j := job{draft: draft, result: make(chan error, 1)}
+func (c *controller) submit(ctx context.Context, from replica.Member, draft func(context.Context, *draft) error) error {
+	j := job{from: from, draft: draft, result: make(chan error, 1)}
 	select {
 	case c.jobs <- j:
 	case <-c.ended:
@@ -192,26 +199,17 @@ func (c *controller) sync(ctx context.Context, req *syncRequest) (*syncReply, er
 		return nil, errOutOfOffice
 	}
 	c.bulletin.acknowledge(req.From.Node, req.Version)
-	hear := func(_ context.Context, d *draft) error {
+	err := c.submit(ctx, req.From, func(_ context.Context, d *draft) error {
 		reg, last := c.roster.nodes[req.From.Node], c.reports[req.From.Node]
 		switch {
 		case reg.Node.Epoch != req.From.NodeEpoch || reg.Node.Epoch == 0:
-			return errOldRoster
-		case c.blackout && c.image.isLive(req.From):
-			c.blackout = false
-			return errOldRoster
-		case c.blackout:
-			return errBlackout
+			return errUnregistered
 		case last != nil && last.nodeEpoch == req.From.NodeEpoch && last.sequence >= req.Sequence:
 			return fmt.Errorf("%w: the node has reported since", errcode.ErrUnavailable)
 		}
 		d.hear(reg, req)
 		return nil
-	}
-	err := c.submit(ctx, hear)
-	if errors.Is(err, errOldRoster) && c.submit(ctx, nil) == nil {
-		err = c.submit(ctx, hear)
-	}
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -231,10 +229,7 @@ func (c *controller) sync(ctx context.Context, req *syncRequest) (*syncReply, er
 }
 
 func (c *controller) changeTopic(ctx context.Context, req *TopicChange) (*versionReply, error) {
-	err := c.submit(ctx, func(ctx context.Context, d *draft) error {
-		if c.blackout {
-			return errBlackout
-		}
+	err := c.submit(ctx, replica.Member{}, func(ctx context.Context, d *draft) error {
 		refusal := d.changeTopic(*req, c.expected, rand.IntN(1<<30))
 		if refusal != nil || d.size() == 0 { // An answer that writes nothing passes no fence.
 			if _, _, err := c.ledger.readFence(ctx); err != nil {

@@ -108,6 +108,7 @@ func (d *draft) bury(registered map[replica.NodeID]registration) {
 
 // hear acts on a report from a registered node.
 func (d *draft) hear(reg registration, req *syncRequest) {
+	defer d.spreadInternalTopics()
 	id := reg.Node.ID
 	d.remember(req)
 	for _, proposal := range req.Report.Proposals {

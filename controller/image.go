@@ -23,16 +23,19 @@ type Image struct {
 	nodes        map[replica.NodeID]nodeRecord
 	deleted      map[replica.TopicID]deletionRecord
 	byName, byID *btree.BTreeG[*topicEntry]
+	internal     []replica.TopicID
 	partitions   int
 }
 
 type topicEntry struct {
 	replica.Topic
-	unsynced bool
+	unsynced     bool
+	alterations  []uint64
+	wantedFactor int
 }
 
 func (t *topicEntry) record() topicRecord {
-	return topicRecord{ID: t.ID, Name: t.Name, Config: t.Config, Unsynced: t.unsynced}
+	return topicRecord{ID: t.ID, Name: t.Name, Config: t.Config, Unsynced: t.unsynced, Alterations: t.alterations, WantedFactor: t.wantedFactor}
 }
 
 func (t *topicEntry) partitionID(i int) replica.PartitionID {
@@ -75,6 +78,9 @@ func (im *Image) TopicByID(id replica.TopicID) *replica.Topic {
 	}
 	return nil
 }
+
+// IsInternal reports whether an ID is that of an internal topic.
+func (im *Image) IsInternal(id replica.TopicID) bool { return slices.Contains(im.internal, id) }
 
 // Topics yields every topic, sorted by name.
 func (im *Image) Topics() iter.Seq[*replica.Topic] {
@@ -140,14 +146,16 @@ func (im *Image) with(c change) *Image {
 func (im *Image) editTopics(c change) {
 	copies := map[replica.TopicID]*topicEntry{}
 	rewrite := func(r topicRecord) *topicEntry {
-		t := &topicEntry{unsynced: r.Unsynced, Topic: replica.Topic{
-			ID: r.ID, Name: r.Name, Config: r.Config,
+		t := &topicEntry{unsynced: r.Unsynced, alterations: r.Alterations, wantedFactor: r.WantedFactor, Topic: replica.Topic{
+			ID: r.ID, Name: r.Name, Config: r.Config, Internal: r.WantedFactor > 0,
 			Partitions: make([]replica.PartitionState, min(max(r.Config.Partitions, 0), replica.MaxPartitions)),
 		}}
 		im.partitions += len(t.Partitions)
 		if old, ok := im.byID.ReplaceOrInsert(t); ok {
 			im.partitions -= len(old.Partitions)
 			copy(t.Partitions, old.Partitions)
+		} else if t.Internal {
+			im.internal = append(slices.Clip(im.internal), t.ID)
 		}
 		im.byName.ReplaceOrInsert(t)
 		copies[r.ID] = t

@@ -50,6 +50,10 @@ func (l *ledger) load(ctx context.Context, clusterID string) (*Image, error) {
 	); err != nil {
 		return nil, err
 	}
+	// The lists are one state only if no other controller has written in between.
+	if _, _, err := l.readFence(ctx); err != nil {
+		return nil, err
+	}
 	image := newImage(clusterID).with(all)
 	for t := range image.entries {
 		for i, s := range t.Partitions {
@@ -58,10 +62,11 @@ func (l *ledger) load(ctx context.Context, clusterID string) (*Image, error) {
 			}
 		}
 	}
-	// Finish any deletion that the last controller was in the middle of.
+	// Clear away what is left of a creation, growth or deletion that the last controller was in the
+	// middle of.
 	t := txn{codec: l.codec}
 	for _, r := range all.Partitions {
-		if _, deleted := image.deleted[r.ID.Topic]; deleted {
+		if image.holder(r.ID) == nil {
 			t.delete(partitionKey(r.ID))
 		}
 	}

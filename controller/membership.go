@@ -65,6 +65,9 @@ func (m *membership) run(ctx context.Context) error {
 		if r.nodes[a.id].Node.Epoch != m.epoch {
 			return errEvicted
 		}
+		if err := r.checkAddresses(a.id); err != nil {
+			return fatal{err}
+		}
 		m.heedOffice(ctx, r)
 		m.watchPeers(ctx, r)
 		if r.officeVersion == 0 && !a.isStopping() {
@@ -133,7 +136,7 @@ func (m *membership) heedOffice(ctx context.Context, r roster) {
 	l := &line{ctx: ctx, office: r.office}
 	if holder.ID == a.id {
 		t := m.newTerm(ctx, make(chan struct{}, 1))
-		m.office.wg.Go(func() { m.govern(t, r.office) })
+		m.office.wg.Go(func() { m.govern(ctx, t, r.office) })
 	} else {
 		l.client = rpc.NewClient(a.cfg.Transport, holder.Addr, a.rpc)
 	}
@@ -142,14 +145,15 @@ func (m *membership) heedOffice(ctx context.Context, r roster) {
 }
 
 func (m *membership) newTerm(ctx context.Context, rosterChanged chan struct{}) *term {
-	t := &term{ctx: ctx, loaded: make(chan struct{}), rosterChanged: rosterChanged}
+	t := &term{loaded: make(chan struct{}), rosterChanged: rosterChanged}
+	t.ctx, t.end = context.WithCancel(ctx)
 	m.agent.term.Store(t)
 	return t
 }
 
-// govern serves as controller until the term ends. If the metadata cannot be used it keeps the
-// office, so that every node that asks is told why.
-func (m *membership) govern(t *term, office officeRecord) {
+// govern serves as controller until ctx ends, beginning a new term whenever the store fails one. If
+// the metadata cannot be used it keeps the office, so that every node that asks is told why.
+func (m *membership) govern(ctx context.Context, t *term, office officeRecord) {
 	a := m.agent
 	defer a.term.Store(nil)
 	pace := backoff.Backoff{Min: 10 * time.Millisecond, Max: 5 * time.Second}
@@ -161,13 +165,14 @@ func (m *membership) govern(t *term, office officeRecord) {
 			a.cfg.Logger.Info("node is the controller", "epoch", office.ControllerEpoch)
 			err = t.controller.run(t.ctx)
 		}
-		if t.ctx.Err() == nil && !errors.Is(err, errDeposed) && !errors.Is(err, ErrSessionEnded) {
+		if ctx.Err() == nil && !errors.Is(err, errDeposed) && !errors.Is(err, ErrSessionEnded) {
 			a.cfg.Logger.Error("controller cannot use the metadata", "error", err)
 		}
-		if !pace.Wait(t.ctx) {
+		if !pace.Wait(ctx) {
 			return
 		}
-		t = m.newTerm(t.ctx, t.rosterChanged)
+		t.end() // so that no node goes on waiting for its changes
+		t = m.newTerm(ctx, t.rosterChanged)
 	}
 }
 

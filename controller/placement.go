@@ -13,10 +13,14 @@ func (d *draft) accepting(id replica.NodeID) bool {
 	return node.Live && !node.Stopping
 }
 
+func (d *draft) knownNodes(expected []replica.NodeID) []replica.NodeID {
+	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(expected), maps.Keys(d.nodes)))))
+}
+
 // ring returns the nodes to place new partitions on: the live ones, and as few of the others as
 // make up the replication factor.
 func (d *draft) ring(config replica.TopicConfig, expected []replica.NodeID) ([]replica.NodeID, error) {
-	known := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(expected), maps.Keys(d.nodes)))))
+	known := d.knownNodes(expected)
 	ring := filter(known, d.accepting)
 	if len(known) < config.ReplicationFactor {
 		return nil, fmt.Errorf("%w: replication factor %d needs %[2]d nodes, the cluster has %d",

@@ -66,6 +66,10 @@ type topicRecord struct {
 	// Unsynced is set for good once the topic has been set to sync in the background. From then
 	// on a replica may have acknowledged records that an unclean stop takes from it.
 	Unsynced bool
+	// WantedFactor is set for an internal topic: the replication factor that it grows to.
+	WantedFactor int `codec:",omitempty"`
+	// Alterations holds the Request of the last few AlterTopic changes.
+	Alterations []uint64 `codec:",omitempty"`
 }
 
 type partitionRecord struct {

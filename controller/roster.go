@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/replog/replog/internal/wire"
 	"github.com/replog/replog/replica"
@@ -30,6 +31,21 @@ func readRoster(ctx context.Context, session Session, codec *wire.Codec) (roster
 		}
 	}
 	return r, err
+}
+
+// checkAddresses fails if a node has joined others that it cannot reach or be reached by. Of two
+// such nodes, the one that registered later is at fault.
+func (r roster) checkAddresses(id replica.NodeID) error {
+	self := r.nodes[id].Node
+	for _, reg := range r.nodes {
+		for _, node := range []replica.Node{self, reg.Node} {
+			if reg.Node.Epoch < self.Epoch && node.Addr == "" {
+				return fmt.Errorf("%w: nodes %d and %d cannot share a cluster, since node %d has no address: give it an Addr",
+					replica.ErrInvalidConfig, reg.Node.ID, id, node.ID)
+			}
+		}
+	}
+	return nil
 }
 
 // eviction returns a transaction that deletes a node's ephemeral keys if they are still as listed.

@@ -13,6 +13,12 @@ type TopicChange struct {
 	// Config holds, for CreateTopic, the settings; for AlterTopic, those to change; and for
 	// GrowTopic, the new total in Partitions.
 	Config replica.TopicConfig
+	// Request, for AlterTopic, is a random number that the caller keeps for its retries, so that a
+	// copy that was held up cannot undo a later change. Zero is for a change that is sent only once.
+	Request uint64
+	// Internal, for CreateTopic, makes a topic that cannot be changed or deleted. It has fewer
+	// copies than Config asks for while the cluster has fewer nodes.
+	Internal bool
 }
 
 // ChangeKind says what a TopicChange does.

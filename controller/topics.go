@@ -8,6 +8,9 @@ import (
 	"github.com/replog/replog/replica"
 )
 
+// maxAlterations is how many of a topic's last alterations are recognised if they come again.
+const maxAlterations = 16
+
 // changeTopic drafts a TopicChange. expected are nodes that count as known though they may never
 // have registered, and random picks where placement starts.
 func (d *draft) changeTopic(req TopicChange, expected []replica.NodeID, random int) error {
@@ -19,12 +22,14 @@ func (d *draft) changeTopic(req TopicChange, expected []replica.NodeID, random i
 	switch {
 	case req.Kind == CreateTopic:
 		err = d.createTopic(req, expected, random)
+	case d.base.IsInternal(req.ID):
+		err = fmt.Errorf("%w: it is internal, and cannot be changed", replica.ErrInvalidConfig)
 	case req.Kind == DeleteTopic:
 		d.deleteTopic(req.ID)
 	case t == nil || t.ID != req.ID:
 		err = replica.ErrUnknownTopic
 	case req.Kind == AlterTopic:
-		err = d.alterTopic(t, req.Config)
+		err = d.alterTopic(t, req)
 	case req.Kind == GrowTopic:
 		err = d.growTopic(t, req.Config.Partitions, expected)
 	default:
@@ -47,15 +52,20 @@ func (d *draft) createTopic(req TopicChange, expected []replica.NodeID, random i
 	case existing != nil || req.ID == replica.TopicID{}:
 		return fmt.Errorf("%w: a new topic needs a new ID", replica.ErrInvalidConfig)
 	}
-	config, err := req.Config.Resolve()
+	record := topicRecord{ID: req.ID, Name: req.Name, Unsynced: req.Config.SyncInterval > 0}
+	if req.Internal {
+		record.WantedFactor = max(req.Config.ReplicationFactor, 1)
+		req.Config.ReplicationFactor = min(record.WantedFactor, len(d.knownNodes(expected)))
+	}
+	var err error
+	if record.Config, err = req.Config.Resolve(); err != nil {
+		return err
+	}
+	ring, err := d.ring(record.Config, expected)
 	if err != nil {
 		return err
 	}
-	ring, err := d.ring(config, expected)
-	if err != nil {
-		return err
-	}
-	return d.addPartitions(topicRecord{ID: req.ID, Name: req.Name, Config: config, Unsynced: config.SyncInterval > 0}, 0, ring, random)
+	return d.addPartitions(record, 0, ring, random)
 }
 
 func (d *draft) growTopic(t *topicEntry, total int, expected []replica.NodeID) error {
@@ -91,8 +101,11 @@ func (d *draft) addPartitions(t topicRecord, from int, ring []replica.NodeID, st
 	return nil
 }
 
-func (d *draft) alterTopic(t *topicEntry, changes replica.TopicConfig) error {
-	config, err := changes.Or(t.Config).Resolve()
+func (d *draft) alterTopic(t *topicEntry, req TopicChange) error {
+	if req.Request != 0 && slices.Contains(t.alterations, req.Request) {
+		return nil
+	}
+	config, err := req.Config.Or(t.Config).Resolve()
 	switch {
 	case config.Partitions != t.Config.Partitions:
 		return fmt.Errorf("%w: the number of partitions is changed by growing the topic", replica.ErrInvalidConfig)
@@ -103,6 +116,7 @@ func (d *draft) alterTopic(t *topicEntry, changes replica.TopicConfig) error {
 	}
 	record := t.record()
 	record.Config, record.Unsynced = config, record.Unsynced || config.SyncInterval > 0
+	record.Alterations = append([]uint64{req.Request}, t.alterations[:min(len(t.alterations), maxAlterations-1)]...)
 	d.Topics = append(d.Topics, record)
 	d.settleTopic(t, record)
 	return nil

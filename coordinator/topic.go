@@ -11,6 +11,14 @@ import (
 // Topic is the name of the internal topic that holds groups and their offsets.
 const Topic = "__consumer_offsets"
 
+const maxBatchBytes = 16 << 20
+
+// TopicConfig returns the settings to create Topic with. Its segments are small because a new
+// coordinator must read all that has not been compacted.
+func TopicConfig() replica.TopicConfig {
+	return replica.TopicConfig{Partitions: 16, ReplicationFactor: 3, Compact: new(true), SegmentBytes: 16 << 20, MaxBatchBytes: maxBatchBytes}
+}
+
 // PartitionFor returns the partition of Topic that holds a group. Its leader is the group's
 // coordinator.
 func PartitionFor(group string, partitions int) int32 {

@@ -22,6 +22,8 @@ type Topic struct {
 	Name       string
 	Config     TopicConfig
 	Partitions []PartitionState
+	// Internal topics are the cluster's own. Users can only read them.
+	Internal bool
 }
 
 // PartitionState says who holds and who leads a partition. Only the controller decides it.

@@ -76,6 +76,15 @@ func (p *process) Write(line []byte) (int, error) {
 	return p.out.Write(line)
 }
 
+func (p *process) stopped() bool {
+	select {
+	case <-p.node.Done():
+		return true
+	default:
+		return false
+	}
+}
+
 func host(id replog.NodeID) string { return fmt.Sprintf("node%d", id) }
 func addr(id replog.NodeID) string { return host(id) + ":7400" }
 
@@ -181,6 +190,12 @@ func (c *Cluster) processOf(m *machine) *process {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return m.process
+}
+
+// isRunning is false also for a node that stopped by itself, or that the test closed.
+func (c *Cluster) isRunning(m *machine) bool {
+	p := c.processOf(m)
+	return p != nil && !p.stopped()
 }
 
 // Node returns a running node. Restart makes a new one.
@@ -301,7 +316,7 @@ func (c *Cluster) crash(m *machine, unplug func(host string), afterwards func(*l
 func (c *Cluster) Wipe(id replog.NodeID) {
 	c.t.Helper()
 	m := c.machine(id)
-	if c.processOf(m) != nil {
+	if c.isRunning(m) {
 		c.t.Fatalf("replogtest: node %d must be stopped before it is wiped", id)
 	}
 	c.mu.Lock()
@@ -314,7 +329,7 @@ func (c *Cluster) Wipe(id replog.NodeID) {
 func (c *Cluster) Restart(id replog.NodeID) {
 	c.t.Helper()
 	m := c.machine(id)
-	if c.processOf(m) != nil {
+	if c.isRunning(m) {
 		c.t.Fatalf("replogtest: node %d is running already", id)
 	}
 	c.start(m)

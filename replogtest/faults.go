@@ -94,7 +94,7 @@ func (c *Cluster) ExpireSession(id replog.NodeID) {
 	defer cancel()
 	if p := c.processOf(c.machine(id)); p.link != nil {
 		p.link.Expire()
-	} else if err := c.deleteRegistration(ctx, id); err != nil {
+	} else if err := c.deleteRegistration(ctx, p.cfg); err != nil {
 		c.t.Fatalf("replogtest: expiring the session of node %d: %v", id, err)
 	}
 	if !c.canBeReady(c.machine(id)) {
@@ -110,9 +110,9 @@ func (c *Cluster) ExpireSession(id replog.NodeID) {
 
 // deleteRegistration reaches the embedded quorum as a remote user. The node answers the loss of
 // its key by giving up its session.
-func (c *Cluster) deleteRegistration(ctx context.Context, id replog.NodeID) error {
+func (c *Cluster) deleteRegistration(ctx context.Context, node replog.Config) error {
 	store, err := raftstore.Open(ctx, raftstore.Config{
-		Voters: c.voters(), Transport: portmux.Dialer(c.network.Host("operator"), portmux.Quorum), Logger: slog.New(slog.DiscardHandler),
+		Voters: node.Voters, Transport: portmux.Dialer(c.network.Host("operator"), portmux.Quorum), Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		return err
@@ -123,6 +123,6 @@ func (c *Cluster) deleteRegistration(ctx context.Context, id replog.NodeID) erro
 		return err
 	}
 	defer func() { _ = session.Close(ctx) }()
-	_, err = session.Txn(ctx, controller.Op{Kind: controller.OpDelete, Key: fmt.Sprintf("live/node-%d", id)})
+	_, err = session.Txn(ctx, controller.Op{Kind: controller.OpDelete, Key: fmt.Sprintf("live/node-%d", node.ID)})
 	return err
 }

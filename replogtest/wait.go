@@ -9,6 +9,7 @@ import (
 
 	"github.com/replog/replog"
 	"github.com/replog/replog/controller"
+	"github.com/replog/replog/coordinator"
 	"github.com/replog/replog/internal/backoff"
 	"github.com/replog/replog/replica"
 )
@@ -28,17 +29,18 @@ func (c *Cluster) patience() (context.Context, context.CancelFunc) {
 func (c *Cluster) canBeReady(m *machine) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	voters := 0
+	voters, up := m.process.cfg.Voters, 0
 	for _, other := range c.machines {
 		// The controller may be the node that is out of reach, and a cut may part the quorum.
 		if c.cuts[[2]replog.NodeID{m.id, other.id}] || c.cfg.Quorum && len(c.cuts) > 0 {
 			return false
 		}
-		if p := other.process; p != nil && !other.isolated && (!other.blank || p.node.Broker().Confirmed()) {
-			voters++
+		_, votes := voters[other.id]
+		if p := other.process; votes && p != nil && !p.stopped() && !other.isolated && (!other.blank || p.node.Broker().Confirmed()) {
+			up++
 		}
 	}
-	return !m.isolated && (!c.cfg.Quorum || voters > len(c.machines)/2)
+	return !m.isolated && (!c.cfg.Quorum || up > len(voters)/2)
 }
 
 func (c *Cluster) awaitReady(m *machine) {
@@ -60,12 +62,14 @@ func (c *Cluster) reachable(id replog.NodeID) (*replog.Node, error) {
 	}
 	p := c.processOf(c.machines[id-1])
 	switch {
-	case p == nil:
+	case p != nil && p.node.Err() != nil:
+		return nil, fmt.Errorf("node %d has stopped: %w", id, p.node.Err())
+	case p == nil || p.stopped():
 		return nil, fmt.Errorf("node %d is not running", id)
 	case c.isIsolated(id):
 		return nil, fmt.Errorf("node %d is isolated", id)
 	}
-	return p.node, p.node.Err()
+	return p.node, nil
 }
 
 // freshImage asks the controller through its own node, which no cut can part from it.
@@ -156,6 +160,22 @@ func (c *Cluster) Leader(topic string, partition int32) (id replog.NodeID) {
 		return nil
 	})
 	return id
+}
+
+// Coordinator waits for a group to have a coordinator that is running and not isolated, and
+// returns it. The group need not exist.
+func (c *Cluster) Coordinator(group string) replog.NodeID {
+	c.t.Helper()
+	ctx, cancel := c.patience()
+	defer cancel()
+	err := backoff.Retry(ctx, func() error {
+		_, err := c.Node(c.Controller()).Broker().FindCoordinator(ctx, group)
+		return err
+	})
+	if err != nil {
+		c.t.Fatalf("replogtest: waited in vain for a coordinator of group %q: %v", group, err)
+	}
+	return c.Leader(coordinator.Topic, coordinator.PartitionFor(group, coordinator.TopicConfig().Partitions))
 }
 
 // WaitISR waits for a partition's ISR to be exactly the given nodes, in any order.

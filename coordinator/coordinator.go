@@ -1,0 +1,140 @@
+package coordinator
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/replog/replog/internal/wire"
+	"github.com/replog/replog/log"
+	"github.com/replog/replog/replica"
+)
+
+const defaultOffsetRetention = 7 * 24 * time.Hour
+
+// Log is the partitions that a node leads. A [replica.Manager] documents the methods.
+type Log interface {
+	Append(ctx context.Context, req replica.AppendRequest) (*replica.Pending, error)
+	Fetch(ctx context.Context, req replica.FetchRequest) ([]replica.FetchResult, error)
+	Offset(req replica.OffsetRequest) (replica.OffsetResult, error)
+}
+
+// Config configures a Coordinator. Node, Log and Topic are required.
+type Config struct {
+	Node replica.NodeID
+	Log  Log
+	// Topic returns the topic of a name, or nil, without waiting.
+	Topic func(name string) *replica.Topic
+	// Confirmed reports whether the node is sure to lead what it thinks it leads. Default: it is.
+	Confirmed func() bool
+	// OffsetRetention is how long a group with no members and no commits keeps its offsets.
+	// Default: 7 days.
+	OffsetRetention time.Duration
+	// Logger defaults to discarding.
+	Logger *slog.Logger
+}
+
+// Coordinator serves the groups whose partitions of Topic its node leads. For any other group, its
+// calls fail with ErrNotCoordinator. It is safe for concurrent use. It keeps none of the bytes that
+// it is given, and those that it returns are shared: never change them.
+type Coordinator struct {
+	cfg   Config
+	codec *log.Codec
+	wire  *wire.Codec
+
+	mu         sync.Mutex
+	shards     []*shard // by partition; nil where another node leads
+	closed     bool
+	goroutines sync.WaitGroup
+}
+
+// New returns a Coordinator, which must be closed.
+func New(cfg Config) (*Coordinator, error) {
+	if cfg.Log == nil || cfg.Topic == nil || cfg.OffsetRetention < 0 {
+		return nil, invalid("a coordinator needs a Log, a Topic function, and an offset retention that is not negative")
+	}
+	if cfg.Confirmed == nil {
+		cfg.Confirmed = func() bool { return true }
+	}
+	cfg.OffsetRetention = cmp.Or(cfg.OffsetRetention, defaultOffsetRetention)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	c := &Coordinator{cfg: cfg, codec: log.NewCodec(), wire: wire.NewCodec()}
+	c.Refresh()
+	return c, nil
+}
+
+// Refresh takes up and lays down groups as the leaders of Topic now require. Call it from one
+// goroutine whenever they may have changed. It does not wait.
+func (c *Coordinator) Refresh() {
+	topic := c.cfg.Topic(Topic)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if topic == nil || c.closed {
+		return
+	}
+	if c.shards == nil {
+		c.shards = make([]*shard, len(topic.Partitions))
+	}
+	for i, s := range c.shards[:min(len(c.shards), len(topic.Partitions))] {
+		state := topic.Partitions[i]
+		if s != nil && s.epoch != state.LeaderEpoch {
+			s.cancel()
+			c.shards[i] = nil
+		}
+		if c.shards[i] == nil && state.Leader == c.cfg.Node {
+			c.shards[i] = c.newShard(replica.PartitionID{Topic: topic.ID, Partition: int32(i)}, state.LeaderEpoch)
+			c.goroutines.Go(c.shards[i].run)
+		}
+	}
+}
+
+func (c *Coordinator) newShard(id replica.PartitionID, leaderEpoch int32) *shard {
+	s := &shard{c: c, id: id, epoch: leaderEpoch, loaded: make(chan struct{}), lock: make(chan struct{}, 1), calls: map[ticket]chan answer{}}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	return s
+}
+
+func (c *Coordinator) shardOf(group string) (*shard, error) {
+	if err := ValidateGroupName(group); err != nil {
+		return nil, err
+	}
+	return c.shard(func(partitions int) int32 { return PartitionFor(group, partitions) })
+}
+
+func (c *Coordinator) shard(pick func(partitions int) int32) (*shard, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if i := int(pick(len(c.shards))); i >= 0 && i < len(c.shards) && c.shards[i] != nil {
+		return c.shards[i], nil
+	}
+	return nil, fmt.Errorf("node %d: %w", c.cfg.Node, ErrNotCoordinator)
+}
+
+// spawn runs work on a goroutine that Close waits for, unless Close has begun.
+func (c *Coordinator) spawn(work func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.closed {
+		c.goroutines.Go(work)
+	}
+}
+
+// Close ends the calls that are waiting for a group with ErrNotCoordinator. It is safe to repeat.
+func (c *Coordinator) Close() {
+	c.mu.Lock()
+	for _, s := range c.shards {
+		if s != nil {
+			s.cancel()
+		}
+	}
+	c.shards, c.closed = nil, true
+	c.mu.Unlock()
+	c.goroutines.Wait()
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", replica.ErrInvalidConfig, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,175 @@
+package coordinator
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/replog/replog/replica"
+)
+
+const (
+	maxProtocols        = 64
+	maxRebalanceTimeout = 24 * time.Hour
+)
+
+// Join waits until a rebalance has ended, or none is needed, and returns the caller's generation.
+// With ErrMemberIDRequired the result has the MemberID to join with.
+func (c *Coordinator) Join(ctx context.Context, req JoinRequest) (JoinResult, error) {
+	s, err := c.shardOf(req.Group)
+	if err == nil {
+		err = req.validate()
+	}
+	if err != nil {
+		return JoinResult{}, err
+	}
+	req.RebalanceTimeout = min(req.RebalanceTimeout, maxRebalanceTimeout)
+	a, err := s.call(ctx, req.Group, func(t *tenant, id ticket, now time.Time) (string, time.Duration, error) {
+		memberID, err := t.join(req, rand.Text(), id, now)
+		return memberID, 0, err
+	})
+	if err != nil {
+		return a.joined, err
+	}
+	if err := s.settle(ctx, req.Group); err != nil {
+		return JoinResult{}, err
+	}
+	return a.joined, nil
+}
+
+func (req JoinRequest) validate() error {
+	metadataBytes, longest := 0, max(len(req.MemberID), len(req.InstanceID), len(req.ClientID), len(req.ClientHost), len(req.ProtocolType))
+	for _, p := range req.Protocols {
+		metadataBytes, longest = metadataBytes+len(p.Metadata), max(longest, len(p.Name))
+	}
+	switch {
+	case req.SessionTimeout < MinSessionTimeout || req.SessionTimeout > MaxSessionTimeout:
+		return invalid("session timeout %v: choose %v to %v", req.SessionTimeout, MinSessionTimeout, MaxSessionTimeout)
+	case req.RebalanceTimeout < 0:
+		return invalid("rebalance timeout %v is negative", req.RebalanceTimeout)
+	case longest > MaxNameBytes:
+		return invalid("a name in the join has %d bytes, the limit is %d", longest, MaxNameBytes)
+	case metadataBytes > MaxMetadataBytes || len(req.Protocols) > maxProtocols:
+		return invalid("the join has %d protocols with %d bytes of metadata, the limits are %d and %d",
+			len(req.Protocols), metadataBytes, maxProtocols, MaxMetadataBytes)
+	case req.ProtocolType == "" || len(req.Protocols) == 0 || slices.Contains(names(req.Protocols), ""):
+		return fmt.Errorf("%w: a join needs a protocol type and named protocols", ErrInconsistentProtocol)
+	}
+	return nil
+}
+
+// Sync waits for the leader's assignments, and returns the caller's.
+func (c *Coordinator) Sync(ctx context.Context, req SyncRequest) ([]byte, error) {
+	s, err := c.shardOf(req.Group)
+	if err != nil {
+		return nil, err
+	}
+	for _, assignment := range req.Assignments {
+		if len(assignment) > MaxMetadataBytes {
+			return nil, invalid("an assignment has %d bytes, the limit is %d", len(assignment), MaxMetadataBytes)
+		}
+	}
+	a, err := s.call(ctx, req.Group, func(t *tenant, id ticket, now time.Time) (string, time.Duration, error) {
+		return req.MemberID, 0, t.sync(req, id, now)
+	})
+	if err == nil {
+		err = s.settle(ctx, req.Group)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return a.assignment, nil
+}
+
+// Heartbeat renews a member's session. ErrRebalancing tells the member to join again.
+func (c *Coordinator) Heartbeat(ctx context.Context, req HeartbeatRequest) error {
+	s, err := c.shardOf(req.Group)
+	if err != nil {
+		return err
+	}
+	if req.MaxWait <= 0 {
+		return s.do(ctx, req.Group, func(t *tenant, now time.Time) error {
+			_, err := t.heartbeat(req.Membership, 0, now)
+			return err
+		})
+	}
+	_, err = s.call(ctx, req.Group, func(t *tenant, id ticket, now time.Time) (string, time.Duration, error) {
+		m, err := t.heartbeat(req.Membership, id, now)
+		if err != nil {
+			return "", 0, err
+		}
+		return m.ID, min(req.MaxWait, m.SessionTimeout/2), nil
+	})
+	return err
+}
+
+// Leave removes a member at once. A static one may be named by its InstanceID alone.
+func (c *Coordinator) Leave(ctx context.Context, member Membership) error {
+	s, err := c.shardOf(member.Group)
+	if err != nil {
+		return err
+	}
+	return s.do(ctx, member.Group, func(t *tenant, now time.Time) error { return t.leave(member, now) })
+}
+
+// Describe returns a group's state and members.
+func (c *Coordinator) Describe(ctx context.Context, group string) (d Description, err error) {
+	s, err := c.shardOf(group)
+	if err != nil {
+		return d, err
+	}
+	err = s.do(ctx, group, func(t *tenant, _ time.Time) error {
+		if !t.exists() {
+			return t.refusal(ErrUnknownGroup)
+		}
+		d = t.describe()
+		d.Members = t.describeMembers()
+		return nil
+	})
+	return d, err
+}
+
+// List returns the groups of one partition of Topic, sorted by name.
+func (c *Coordinator) List(ctx context.Context, partition int32) ([]Description, error) {
+	s, err := c.shard(func(int) int32 { return partition })
+	if err == nil {
+		err = s.acquire(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer s.unlock()
+	list := make([]Description, 0, len(s.groups))
+	for _, t := range s.groups {
+		list = append(list, t.describe())
+	}
+	slices.SortFunc(list, func(a, b Description) int { return strings.Compare(a.Group, b.Group) })
+	return list, nil
+}
+
+// Delete removes a group that has no members, with its offsets.
+func (c *Coordinator) Delete(ctx context.Context, group string) error {
+	s, err := c.shardOf(group)
+	if err != nil {
+		return err
+	}
+	var write *replica.Pending
+	err = s.do(ctx, group, func(t *tenant, _ time.Time) error {
+		switch {
+		case !t.exists():
+			return t.refusal(ErrUnknownGroup)
+		case t.State != Empty:
+			return t.refusal(ErrGroupNotEmpty)
+		}
+		err := s.erase(t)
+		write = t.lastWrite
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return s.await(ctx, write)
+}

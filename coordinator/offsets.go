@@ -1,0 +1,217 @@
+package coordinator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/replog/replog/internal/wire"
+	"github.com/replog/replog/log"
+	"github.com/replog/replog/replica"
+)
+
+const (
+	// emptyGroupTime is how long a group with neither members nor offsets is kept.
+	emptyGroupTime = 10 * time.Minute
+	// expiryRetryTime is the pause after an expiry that could not be written.
+	expiryRetryTime = time.Minute
+	// tombstonesPerBatch keeps a batch of deletions far below maxBatchBytes.
+	tombstonesPerBatch = 1000
+)
+
+// Commit stores offsets, and returns once they are replicated. It may always be repeated.
+func (c *Coordinator) Commit(ctx context.Context, req CommitRequest) error {
+	s, err := c.shardOf(req.Group)
+	if err != nil {
+		return err
+	}
+	records := make(map[replica.TopicPartition]offsetRecord, len(req.Offsets))
+	for _, o := range req.Offsets {
+		if records[o.Partition], err = c.newRecord(req, o); err != nil {
+			return fmt.Errorf("committing %q-%d: %w", o.Partition.Topic, o.Partition.Partition, err)
+		}
+	}
+	var write *replica.Pending
+	err = s.do(ctx, req.Group, func(t *tenant, now time.Time) error {
+		err := t.admitCommit(req.Membership, now)
+		if err == nil {
+			err = s.commit(t, records)
+		}
+		write = t.lastWrite
+		return err
+	})
+	if err != nil || len(req.Offsets) == 0 {
+		return err
+	}
+	return s.await(ctx, write)
+}
+
+func (c *Coordinator) newRecord(req CommitRequest, o Offset) (offsetRecord, error) {
+	topic := c.cfg.Topic(o.Partition.Topic)
+	switch {
+	case topic == nil || o.Partition.Partition < 0 || int(o.Partition.Partition) >= len(topic.Partitions):
+		return offsetRecord{}, replica.ErrUnknownTopic
+	case o.At < 0:
+		return offsetRecord{}, invalid("offset %d is negative", o.At)
+	case len(o.Metadata) > MaxOffsetMetadataBytes:
+		return offsetRecord{}, invalid("its metadata has %d bytes, the limit is %d", len(o.Metadata), MaxOffsetMetadataBytes)
+	}
+	return offsetRecord{
+		At: o.At, TopicID: o.TopicID, LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata,
+		Current: topic.ID, UnixMilli: time.Now().UnixMilli(), Committer: req.Committer, Sequence: req.Sequence,
+	}, nil
+}
+
+// commit appends the offsets in one batch, leaving out those that the same committer has since moved.
+func (s *shard) commit(t *tenant, records map[replica.TopicPartition]offsetRecord) (err error) {
+	maps.DeleteFunc(records, func(tp replica.TopicPartition, r offsetRecord) bool {
+		last := t.offsets[tp]
+		return r.Committer != 0 && r.Committer == last.Committer && r.Sequence < last.Sequence
+	})
+	if len(records) == 0 {
+		return nil
+	}
+	var b log.Builder
+	var value []byte
+	for tp, r := range records {
+		if value, err = wire.Append(s.c.wire, value[:0], &r); err != nil {
+			return err
+		}
+		if b.Add(log.Record{UnixMilli: r.UnixMilli, Key: offsetKey(t.name, tp), Value: value}); b.Size() > maxBatchBytes {
+			return fmt.Errorf("%w: a commit of %d offsets takes more than %d bytes", replica.ErrMessageTooLarge, len(records), maxBatchBytes)
+		}
+	}
+	if err := s.appendFor(t, &b); err != nil {
+		return err
+	}
+	for tp, r := range records {
+		t.setOffset(tp, r)
+	}
+	return nil
+}
+
+func (t *tenant) setOffset(tp replica.TopicPartition, r offsetRecord) {
+	t.offsets[tp], t.lastCommit = r, max(t.lastCommit, r.UnixMilli)
+}
+
+// Offsets returns a group's committed offsets, sorted by partition, and none for an unknown group.
+// They are never older than a commit that has returned. An offset of a topic that has since been
+// created again has the old topic's ID.
+func (c *Coordinator) Offsets(ctx context.Context, group string) ([]Offset, error) {
+	s, err := c.shardOf(group)
+	if err != nil {
+		return nil, err
+	}
+	var offsets []Offset
+	var write *replica.Pending
+	confirmed := c.cfg.Confirmed()
+	err = s.do(ctx, group, func(t *tenant, now time.Time) (err error) {
+		for tp, r := range t.offsets {
+			offsets = append(offsets, c.offset(tp, r))
+		}
+		if write = t.lastWrite; !confirmed { // Only a write can show that no other node has taken over.
+			var b log.Builder
+			b.Add(log.Record{UnixMilli: now.UnixMilli(), Key: []byte{probeKind}})
+			write, err = s.append(&b)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	// A commit that is stuck below min ISR may be shown: its outcome was reported as unknown.
+	if err := s.await(ctx, write); err != nil && (!confirmed || !errors.Is(err, replica.ErrNotEnoughReplicas)) {
+		return nil, err
+	}
+	slices.SortFunc(offsets, func(a, b Offset) int {
+		return cmp.Or(strings.Compare(a.Partition.Topic, b.Partition.Topic), cmp.Compare(a.Partition.Partition, b.Partition.Partition))
+	})
+	return offsets, nil
+}
+
+func (c *Coordinator) offset(tp replica.TopicPartition, r offsetRecord) Offset {
+	o := Offset{Partition: tp, At: r.At, TopicID: r.TopicID, LeaderEpoch: r.LeaderEpoch, Metadata: r.Metadata}
+	if topic := c.cfg.Topic(tp.Topic); topic != nil && topic.ID != r.Current {
+		o.TopicID = cmp.Or(o.TopicID, r.Current)
+	}
+	return o
+}
+
+// expiresAt returns when a group that stays as it is will be deleted, or zero for never.
+func (t *tenant) expiresAt(retention time.Duration) time.Time {
+	if t.State != Empty || len(t.invited) > 0 {
+		return time.Time{}
+	}
+	if len(t.offsets) == 0 {
+		retention = min(retention, emptyGroupTime)
+	}
+	return time.UnixMilli(max(t.EmptySince, t.lastCommit)).Add(retention)
+}
+
+func (t *tenant) nextExpiry(retention time.Duration) time.Time {
+	next := earlier(t.expiresAt(retention), t.nextSweep)
+	if next.Before(t.retryAt) {
+		return t.retryAt
+	}
+	return next
+}
+
+// expire deletes a group that has long been empty, and any group's old offsets of deleted topics.
+func (s *shard) expire(t *tenant, now time.Time) {
+	retention := s.c.cfg.OffsetRetention
+	var err error
+	if at := t.expiresAt(retention); t.stored && !at.IsZero() && !now.Before(at) {
+		err = s.erase(t)
+	} else if !now.Before(t.nextSweep) {
+		t.nextSweep = now.Add(retention)
+		err = s.forget(t, func(tp replica.TopicPartition, r offsetRecord) bool {
+			return s.c.cfg.Topic(tp.Topic) == nil && now.Sub(time.UnixMilli(r.UnixMilli)) >= retention
+		})
+	}
+	if err != nil {
+		t.retryAt = now.Add(expiryRetryTime)
+	}
+}
+
+// forget deletes the offsets that gone selects.
+func (s *shard) forget(t *tenant, gone func(replica.TopicPartition, offsetRecord) bool) error {
+	var doomed []replica.TopicPartition
+	for tp, r := range t.offsets {
+		if gone(tp, r) {
+			doomed = append(doomed, tp)
+		}
+	}
+	for chunk := range slices.Chunk(doomed, tombstonesPerBatch) {
+		var b log.Builder
+		for _, tp := range chunk {
+			b.Add(log.Record{UnixMilli: time.Now().UnixMilli(), Key: offsetKey(t.name, tp)})
+		}
+		if err := s.appendFor(t, &b); err != nil {
+			return err
+		}
+		for _, tp := range chunk {
+			delete(t.offsets, tp)
+		}
+	}
+	return nil
+}
+
+// erase deletes an empty group.
+func (s *shard) erase(t *tenant) error {
+	if err := s.forget(t, func(replica.TopicPartition, offsetRecord) bool { return true }); err != nil {
+		return err
+	}
+	var b log.Builder
+	b.Add(log.Record{UnixMilli: time.Now().UnixMilli(), Key: groupKey(t.name)})
+	if err := s.appendFor(t, &b); err != nil {
+		return err
+	}
+	t.stored, t.unsaved = false, false
+	clear(t.invited)
+	return nil
+}

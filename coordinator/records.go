@@ -1,0 +1,61 @@
+package coordinator
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/replog/replog/log"
+	"github.com/replog/replog/replica"
+)
+
+// A record of Topic has one of these keys, whose first byte is also the version of its format. Its
+// value is a msgpack map, or nil to delete the key.
+//
+//	probe:  0
+//	group:  1 | group                                                  groupRecord
+//	offset: 2 | partition uint32 | topic's length uint8 | topic | group   offsetRecord
+const (
+	probeKind byte = iota
+	groupKind
+	offsetKind
+)
+
+type offsetRecord struct {
+	At          int64
+	TopicID     replica.TopicID
+	LeaderEpoch int32
+	Metadata    string `codec:",omitempty"`
+	// Current is the topic that had the name at the time of the commit.
+	Current   replica.TopicID
+	UnixMilli int64
+	Committer uint64
+	Sequence  int64
+}
+
+type recordKey struct {
+	kind      byte
+	group     string
+	partition replica.TopicPartition
+}
+
+func groupKey(group string) []byte { return append([]byte{groupKind}, group...) }
+
+func offsetKey(group string, tp replica.TopicPartition) []byte {
+	key := make([]byte, 0, 6+len(tp.Topic)+len(group))
+	key = binary.BigEndian.AppendUint32(append(key, offsetKind), uint32(tp.Partition))
+	return append(append(append(key, byte(len(tp.Topic))), tp.Topic...), group...)
+}
+
+func parseKey(key string) (recordKey, error) {
+	switch {
+	case len(key) > 1 && key[0] == groupKind:
+		return recordKey{kind: groupKind, group: key[1:]}, nil
+	case len(key) > 6 && key[0] == offsetKind && len(key) > 6+int(key[5]):
+		end := 6 + int(key[5])
+		tp := replica.TopicPartition{Topic: key[6:end], Partition: int32(binary.BigEndian.Uint32([]byte(key[1:5])))}
+		return recordKey{kind: offsetKind, group: key[end:], partition: tp}, nil
+	case len(key) > 0 && key[0] > offsetKind:
+		return recordKey{}, fmt.Errorf("%w: a record of kind %d", log.ErrNewerFormat, key[0])
+	}
+	return recordKey{}, fmt.Errorf("%w: a record's key is %q", log.ErrCorrupt, key[:min(len(key), 64)])
+}
