@@ -61,7 +61,8 @@ func (p *partition) retire(c chore) {
 	p.begin(c)
 }
 
-// doChore runs once for each call of begin. A run that finds its chore overridden does the later one.
+// doChore runs once for each call of begin, and again after a failure. A run that finds its
+// chore overridden does the later one.
 func (p *partition) doChore() {
 	var todo chore
 	var before Condition
@@ -78,12 +79,12 @@ func (p *partition) doChore() {
 		return nil
 	}, func(err error) {
 		switch {
+		case err != nil && !p.dir.failed.Load():
+			p.pause()
 		case todo == setAsideChore || todo == deleteChore:
 			p.chore = closing
 		case p.chore != repairChore:
-		case err != nil && p.condition != Offline:
-			p.pause()
-		case p.condition == before && before != Offline:
+		case err == nil && p.condition == before && before != Offline:
 			p.chore, p.condition = noChore, Sound
 		default: // It got worse meanwhile.
 			p.chore = noChore
@@ -123,7 +124,7 @@ func (p *partition) dispose(c chore) error {
 		to = fmt.Sprintf("%s.%d%s", path, time.Now().UnixNano(), setAsideSuffix)
 	}
 	if err := storage.Rename(path, to); errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return storage.Remove(path + deletedSuffix) // An earlier try may have come that far.
 	} else if err != nil {
 		return err
 	}

@@ -171,10 +171,10 @@ func (c *cursor) readBatches(p *partition, payload []byte) []byte {
 	p.checkStorage(err)
 	p.mu.Lock()
 
-	p.readFailed = err != nil
 	if !p.serves(c) { // The log may have been cut and rewritten meanwhile.
 		return payload
 	}
+	p.readFailed = err != nil
 	if err != nil || len(grown) == len(payload) {
 		c.feed.sendSoon(c)
 		return payload

@@ -175,7 +175,7 @@ func (f *feed) send(ctx context.Context) error {
 		// One turn for each cursor that is queued now. Those with more to send queue again.
 		for turns := f.queueLength(); turns > 0; {
 			msg.Chunks, payload = msg.Chunks[:0], payload[:0]
-			for ; turns > 0 && len(payload) < feedFrameBytes; turns-- {
+			for ; turns > 0 && len(payload) < feedFrameBytes && len(msg.Chunks) < maxMessageEntries; turns-- {
 				msg.Chunks, payload = f.next().fill(msg.Chunks, payload)
 			}
 			if len(msg.Chunks) == 0 {

@@ -13,7 +13,7 @@ import (
 
 const (
 	dialTimeout = 5 * time.Second
-	// maxMessageEntries keeps a followerMessage far below the size limit of a frame.
+	// maxMessageEntries keeps a message in either direction far below the size limit of a frame.
 	maxMessageEntries = 4096
 )
 

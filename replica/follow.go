@@ -96,7 +96,7 @@ func (p *partition) cut(ctx context.Context, fl *following, fork EpochEnd, leade
 	})
 }
 
-// pause puts off following or a repair until the next sweep, as when the disk is full. It needs mu.
+// pause puts off following or a chore until the next sweep, as when the disk is full. It needs mu.
 func (p *partition) pause() {
 	p.paused = true
 	p.watch()

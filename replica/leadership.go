@@ -24,6 +24,9 @@ type leadership struct {
 	// proposed is the ISR asked of the controller. Until a later partition epoch is seen it may or
 	// may not be in force, so commits wait for its members and for those of isr alike.
 	proposed []Member
+	// refused is true from the refusal of an addition until the next shrink. The controller may know
+	// of a fault that the leader cannot see, and asking again at once would keep both spinning.
+	refused bool
 }
 
 // progress is how far one replica has come.
@@ -48,6 +51,9 @@ func newLeadership(self NodeID, lagTime time.Duration, end, highWatermark int64)
 // assign takes in a state of the same leader epoch.
 func (l *leadership) assign(state PartitionState, minISR int, now time.Time) {
 	if state.Epoch != l.epoch {
+		l.refused = l.refused || slices.ContainsFunc(l.proposed, func(m Member) bool {
+			return !l.inISR(m.Node) && !slices.Contains(state.ISR, m.Node)
+		})
 		l.proposed = nil
 	}
 	l.epoch, l.isr, l.minISR = state.Epoch, state.ISR, minISR
@@ -152,7 +158,7 @@ func (l *leadership) atRest() bool {
 
 // grow proposes to add the replicas that have caught up, and reports whether it did.
 func (l *leadership) grow(nodes map[NodeID]Node, now time.Time) bool {
-	if len(l.isr) == len(l.replicas) {
+	if len(l.isr) == len(l.replicas) || l.refused {
 		return false
 	}
 	return l.propose(func(p *progress) bool {
@@ -172,8 +178,9 @@ const (
 )
 
 // shrink proposes to remove the replicas that lag, and reports whether it did. If the leader's own
-// disk is the cause, the leader is the one to go.
+// disk is the cause, the leader is the one to go. It is called at intervals, and once after each assign.
 func (l *leadership) shrink(disk diskHealth, now time.Time) bool {
+	l.refused = false
 	resign := disk == diskStalled
 	for i := range l.replicas {
 		p := &l.replicas[i]

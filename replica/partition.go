@@ -45,7 +45,7 @@ type partition struct {
 	readers map[chan struct{}]struct{} // parked fetches
 	cursors []*cursor                  // at most one for each follower
 	watched bool                       // in Manager.watched
-	// readFailed is true if the last read for a follower failed.
+	// readFailed is true if the present leadership's last read for a follower failed.
 	readFailed bool
 
 	syncing syncState
@@ -74,6 +74,8 @@ func (p *partition) assign(a Assignment) {
 	p.settle()
 	if p.lead != nil {
 		p.lead.assign(p.state, p.config.MinInSyncReplicas, time.Now())
+	}
+	if p.state.Leader == p.m.id {
 		p.watch()
 	}
 	p.progressed()
@@ -102,6 +104,7 @@ func (p *partition) settle() {
 
 func (p *partition) startLeading() {
 	p.lead = newLeadership(p.m.id, p.m.lagTime, p.log.End(), p.highWatermark)
+	p.readFailed = false
 	p.lead.assign(p.state, p.config.MinInSyncReplicas, time.Now())
 	p.watch()
 	for _, c := range p.cursors {

@@ -1,5 +1,7 @@
 package replica
 
+import "time"
+
 // Report is what a node needs the controller to know. It describes a state, not events: a matter
 // stays in every Report until an Update settles it, so a Report can be lost or repeated.
 type Report struct {
@@ -28,6 +30,7 @@ type Proposal struct {
 }
 
 // Member is a replica of a proposed ISR, with the node epoch in which the leader saw it in sync.
+// That epoch matters only for a replica that the proposal adds.
 type Member struct {
 	Node      NodeID
 	NodeEpoch int64
@@ -119,6 +122,8 @@ func (p *partition) report(r *Report) {
 		r.Replicas = append(r.Replicas, Status{Partition: p.id, Condition: p.condition})
 	case p.lead != nil && p.lead.proposed != nil:
 		r.Proposals = append(r.Proposals, Proposal{Partition: p.id, Epoch: p.state.Epoch, ISR: p.lead.proposed})
+	case p.cannotTakeOver(time.Now()):
+		r.Proposals = append(r.Proposals, p.resignation())
 	case p.state.Leader == NoNode && p.writingSince.IsZero():
 		r.Replicas = append(r.Replicas, Status{
 			Partition: p.id, LeaderEpoch: p.state.LeaderEpoch, LastEpoch: p.log.LastEpoch(), End: p.log.End(),
@@ -126,4 +131,15 @@ func (p *partition) report(r *Report) {
 	default:
 		p.m.notable.remove(p)
 	}
+}
+
+// resignation proposes the present ISR without this node. It needs mu.
+func (p *partition) resignation() Proposal {
+	proposal := Proposal{Partition: p.id, Epoch: p.state.Epoch}
+	for _, node := range p.state.ISR {
+		if node != p.m.id {
+			proposal.ISR = append(proposal.ISR, Member{Node: node})
+		}
+	}
+	return proposal
 }

@@ -33,7 +33,7 @@ func (p *partition) inspect(now time.Time) {
 	if p.paused {
 		p.paused = false
 		p.settle()
-		if p.chore == repairChore {
+		if p.chore != noChore {
 			p.dir.janitors.add(p)
 		}
 	}
@@ -43,17 +43,28 @@ func (p *partition) inspect(now time.Time) {
 		}
 		p.review()
 	}
-	if p.lead == nil || p.lead.atRest() && p.writingSince.IsZero() && !p.syncing.scheduled() {
+	if p.cannotTakeOver(now) {
+		p.notify()
+	}
+	if p.writingSince.IsZero() && (p.lead == nil || p.lead.atRest() && !p.syncing.scheduled()) {
 		p.watched = false
 		p.m.watched.remove(p)
 	}
 }
 
+// cannotTakeOver reports whether the replica was elected, and a write from its last role hangs, so
+// that another should lead instead. It needs mu.
+func (p *partition) cannotTakeOver(now time.Time) bool {
+	return p.state.Leader == p.m.id && p.lead == nil && len(p.state.ISR) > 1 && p.hangs(p.writingSince, now)
+}
+
+func (p *partition) hangs(since, now time.Time) bool {
+	return !since.IsZero() && now.Sub(since) > p.m.lagTime
+}
+
 func (p *partition) diskHealth(now time.Time) diskHealth {
-	for _, since := range []time.Time{p.writingSince, p.syncing.since} {
-		if !since.IsZero() && now.Sub(since) > p.m.lagTime {
-			return diskStalled
-		}
+	if p.hangs(p.writingSince, now) || p.hangs(p.syncing.since, now) {
+		return diskStalled
 	}
 	for _, c := range p.cursors {
 		// Half the lag time, because the follower's lag began to count before the read did.
