@@ -68,6 +68,9 @@ func recoverNode(s *Store) (*node, error) {
 	}
 	if found == nil {
 		n.reset(newMachine(nil))
+		if len(s.peers) == 0 { // No other voter can learn the identity before adopt saves it.
+			return n, nil
+		}
 		return n, n.disk.saveIdentity()
 	}
 	m, err := decodeMachine(s.codec, found.snapshot)

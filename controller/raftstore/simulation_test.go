@@ -63,7 +63,7 @@ func (c *cluster) count(quit context.Context, se controller.Session, counted *at
 			c.Errorf("counting: %v", err)
 			return
 		}
-		time.Sleep(rand.N(40 * time.Millisecond))
+		time.Sleep(rand.N(100 * time.Millisecond))
 	}
 }
 
