@@ -110,7 +110,7 @@ func (p *partition) repair() error {
 	p.setHighWatermark(max(min(p.highWatermark, p.log.End()), p.log.Start()))
 	p.mu.Unlock()
 	if lowered {
-		return p.dir.saveManifest(false)
+		return p.dir.saveManifest()
 	}
 	return nil
 }

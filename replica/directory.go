@@ -2,14 +2,12 @@ package replica
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -24,13 +22,15 @@ import (
 // A directory holds
 //
 //	identity               whose directory this is
-//	manifest               each log's high watermark, and whether the node stopped cleanly
+//	manifest               each log's high watermark
+//	stopped                an empty mark that the node stopped cleanly
 //	<topic ID>-<partition> one log, made at its first write
 //
-// Both files are a msgpack map in the envelope of package fileformat.
+// The first two are a msgpack map in the envelope of package fileformat.
 const (
 	identityFile, identityMagic = "identity", "RLID"
 	manifestFile, manifestMagic = "manifest", "RLMF"
+	stoppedFile                 = "stopped"
 	formatVersion               = 1
 
 	checkpointInterval = 5 * time.Second
@@ -46,8 +46,7 @@ type identity struct {
 
 // manifest may be lost or stale without harm to the logs.
 type manifest struct {
-	Clean bool
-	Logs  []manifestEntry
+	Logs []manifestEntry
 }
 
 type manifestEntry struct {
@@ -145,83 +144,6 @@ func (d *directory) claim(cluster string, node NodeID) error {
 
 func (d *directory) logPath(id PartitionID) string { return filepath.Join(d.path, id.String()) }
 
-// load recovers the directory's logs.
-func (d *directory) load(ctx context.Context) error {
-	var saved manifest
-	if err := readFile(d, manifestFile, manifestMagic, &saved); errors.Is(err, log.ErrCorrupt) {
-		d.m.logger.Warn("manifest is damaged, and will be rebuilt", "error", err)
-	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	watermarks, err := d.findLogs(saved)
-	if err != nil {
-		return err
-	}
-	// A directory that has never joined a cluster has nothing to lose.
-	d.stoppedCleanly = saved.Clean || d.identity.Cluster == "" && len(watermarks) == 0
-
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(maxParallelLogs)
-	for id, highWatermark := range watermarks {
-		group.Go(func() error { return d.loadLog(ctx, id, highWatermark) })
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	if saved.Clean { // The mark must be gone before anything is written.
-		if err := d.saveManifest(false); err != nil {
-			return err
-		}
-	}
-	d.loaded = true
-	return nil
-}
-
-// findLogs returns the logs that are here or should be, with their recorded high watermarks.
-func (d *directory) findLogs(saved manifest) (map[PartitionID]int64, error) {
-	names, err := d.storage.List(d.path)
-	if err != nil {
-		return nil, fmt.Errorf("directory %q: %w", d.path, err)
-	}
-	watermarks := map[PartitionID]int64{}
-	for _, name := range names {
-		stem, deleted := strings.CutSuffix(name, deletedSuffix)
-		if id, ok := parsePartitionID(stem); ok && !deleted {
-			watermarks[id] = 0
-		} else if ok {
-			if err := d.storage.Remove(filepath.Join(d.path, name)); err != nil {
-				return nil, fmt.Errorf("directory %q: %w", d.path, err)
-			}
-		}
-	}
-	for _, entry := range saved.Logs {
-		watermarks[entry.Partition] = entry.HighWatermark
-	}
-	return watermarks, nil
-}
-
-func (d *directory) loadLog(ctx context.Context, id PartitionID, highWatermark int64) error {
-	l, err := log.Open(ctx, d.logPath(id), d.m.logOptions)
-	if err != nil {
-		return fmt.Errorf("opening log %q: %w", d.logPath(id), err)
-	}
-	p := newPartition(d.m, d, id, l)
-	p.highWatermark = max(highWatermark, l.Start())
-	if other := d.m.add(p); other != p {
-		_ = l.Close()
-		return invalid("log %s is in both %q and %q: remove the older copy", id, other.dir.path, d.path)
-	}
-	switch {
-	case l.Damage() == log.Corrupt:
-		p.degrade(LostData, log.ErrCorrupt)
-	case l.End() < highWatermark:
-		p.degrade(LostData, fmt.Errorf("the log ends at offset %d, and held committed records up to %d", l.End(), highWatermark))
-	case l.Damage() == log.TornTail:
-		p.degrade(LostTail, nil)
-	}
-	return nil
-}
-
 func (d *directory) partitions() (held []*partition) {
 	for _, p := range d.m.all() {
 		if p.dir == d {
@@ -231,11 +153,11 @@ func (d *directory) partitions() (held []*partition) {
 	return held
 }
 
-func (d *directory) saveManifest(clean bool) error {
+func (d *directory) saveManifest() error {
 	d.manifestLock <- struct{}{}
 	defer func() { <-d.manifestLock }()
 	d.manifestStale.Store(false)
-	saved := manifest{Clean: clean}
+	var saved manifest
 	for _, p := range d.partitions() {
 		p.mu.Lock()
 		highWatermark := p.highWatermark
@@ -273,7 +195,7 @@ func (d *directory) keepCheckpoints() {
 			}
 		}
 		if d.manifestStale.Load() && !d.failed.Load() {
-			if err := d.saveManifest(false); err != nil {
+			if err := d.saveManifest(); err != nil {
 				d.m.logger.Warn("cannot record the high watermarks", "error", err)
 			}
 		}
@@ -301,8 +223,27 @@ func (d *directory) close() error {
 	err := group.Wait()
 	if d.loaded && !d.failed.Load() {
 		// An unclean stop stays on record until the controller has heard of it.
-		clean := err == nil && (d.stoppedCleanly || d.m.updated.Load())
-		err = errors.Join(err, d.saveManifest(clean))
+		if err == nil && (d.stoppedCleanly || d.m.updated.Load()) {
+			err = d.markStopped(true)
+		}
+		if saveErr := d.saveManifest(); !errors.Is(saveErr, log.ErrStorageFull) {
+			err = errors.Join(err, saveErr)
+		}
 	}
 	return errors.Join(err, d.lock.Close())
+}
+
+// markStopped durably sets or removes the mark of a clean stop. Removing it takes no room, so a
+// node can start on a full disk.
+func (d *directory) markStopped(stopped bool) (err error) {
+	path := filepath.Join(d.path, stoppedFile)
+	if stopped {
+		err = fsio.WriteFile(d.storage, path, nil)
+	} else if err = d.storage.Remove(path); err == nil {
+		err = d.storage.SyncDir(d.path)
+	}
+	if err != nil {
+		return fmt.Errorf("directory %q: %w", d.path, err)
+	}
+	return nil
 }

@@ -115,7 +115,6 @@ func TestLostOrDamagedManifestCostsNoRecord(t *testing.T) {
 				r.stop(nodeA)
 				require.NoError(t, spoil(r.disks[nodeA]))
 				r.start(nodeA)
-				require.True(t, r.report(nodeA).UncleanStop)
 				r.elect(nodeA, nodeA, nodeB, nodeC)
 				require.Equal(t, want, r.readable(nodeA))
 			})

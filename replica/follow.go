@@ -77,7 +77,7 @@ func (p *partition) cut(ctx context.Context, fl *following, fork EpochEnd, leade
 	}, func() error {
 		// The old high watermark must not be on disk when other records take its offsets.
 		if uncommits {
-			if err := p.dir.saveManifest(false); err != nil {
+			if err := p.dir.saveManifest(); err != nil {
 				p.dir.fail(err)
 				return err
 			}
