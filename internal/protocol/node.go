@@ -13,6 +13,8 @@ import (
 // one attempt: routing and retries are the caller's. A node that is starting or stopping answers
 // errcode.ErrUnavailable.
 type Node interface {
+	Groups
+
 	// Metadata describes the cluster and some or all of its topics.
 	Metadata(ctx context.Context, req MetadataRequest) (Metadata, error)
 	// ChangeTopic passes a change to the controller, and returns once the nodes concerned know it.

@@ -18,17 +18,21 @@ type Remote struct {
 	// A node reads no further on a connection while an append waits for its place, so appends
 	// have one of their own and cannot delay reads and metadata.
 	appends, calls *rpc.Client
+	// Group calls have another, so that a member's session does not depend on the size of fetches.
+	groups *rpc.Client
 }
 
 // NewRemote returns the node at addr, without any I/O.
 func NewRemote(t transport.Transport, addr string, o rpc.Options) *Remote {
 	o.MaxControlBytes = cmp.Or(o.MaxControlBytes, rpc.LargeControlBytes) // a whole cluster's metadata
-	return &Remote{appends: rpc.NewClient(t, addr, o), calls: rpc.NewClient(t, addr, o)}
+	return &Remote{appends: rpc.NewClient(t, addr, o), calls: rpc.NewClient(t, addr, o), groups: rpc.NewClient(t, addr, o)}
 }
 
 // Close ends the connections. Running and later calls fail with errcode.ErrUnavailable, since to
 // their callers this is one more node that went away.
-func (r *Remote) Close() error { return errors.Join(r.appends.Close(), r.calls.Close()) }
+func (r *Remote) Close() error {
+	return errors.Join(r.appends.Close(), r.calls.Close(), r.groups.Close())
+}
 
 // Metadata implements Node.
 func (r *Remote) Metadata(ctx context.Context, req MetadataRequest) (Metadata, error) {

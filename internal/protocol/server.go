@@ -23,6 +23,7 @@ func Serve(l net.Listener, n Node, o rpc.Options) *rpc.Server {
 	rpc.HandleOrdered(s, methodAppend, h.append)
 	rpc.Handle(s, methodFetch, h.fetch)
 	rpc.Handle(s, methodOffset, h.offset)
+	h.serveGroups(s)
 	s.Serve(l)
 	return s
 }

@@ -27,6 +27,9 @@ const (
 
 // Node is a protocol.Node that takes no appends.
 type Node struct {
+	// Groups answers the group calls. A test that makes any sets it first.
+	protocol.Groups
+
 	cluster *Cluster
 	id      replica.NodeID
 	addr    string
