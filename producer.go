@@ -23,7 +23,9 @@ func (c *Client) NewProducer(cfg ProducerConfig) (*Producer, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	sender := produce.New(c.router, c.codec, cfg.withDefaults())
+	settings := cfg.withDefaults()
+	settings.Lifetime = c.router.Lifetime()
+	sender := produce.New(c.router, c.codec, settings)
 	release, err := c.adopt(sender)
 	if err != nil {
 		_ = sender.Close() // it holds no record that could fail

@@ -1,6 +1,7 @@
 package produce
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -42,6 +43,8 @@ type Config struct {
 	Compression  log.Compression
 	// Partitioner places a message that names no partition. A negative result means round robin.
 	Partitioner func(m Message, partitions int) int32
+	// Lifetime, if set, cuts the flush in Close short when it ends.
+	Lifetime context.Context
 }
 
 // Message converts to and from the root package's Message.
@@ -161,7 +164,7 @@ func (p *Producer) Close() error {
 		return p.closeErr
 	}
 	p.stop()
-	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
+	ctx, cancel := context.WithTimeout(cmp.Or(p.cfg.Lifetime, context.Background()), closeWait)
 	defer cancel()
 	if p.drain(ctx) != nil {
 		for _, part := range p.activePartitions() {

@@ -86,6 +86,7 @@ type inquiry[T any] struct {
 	foreign []string // addresses that belong to another cluster
 	pace    backoff.Backoff
 	cause   error
+	witness *string // the address that answered with cause, if one did
 }
 
 type answer[T any] struct {
@@ -139,7 +140,12 @@ func (q *inquiry[T]) final(addr string, err error) bool {
 		q.cause = err
 		return len(q.foreign) >= len(q.router.candidates())
 	}
-	q.cause = err
+	// What a node has said explains more than that another cannot be reached.
+	if _, remote := errors.AsType[*errcode.Wire](err); remote || addr == localAddr {
+		q.cause, q.witness = err, &addr
+	} else if q.witness == nil || *q.witness == addr {
+		q.cause, q.witness = err, nil
+	}
 	return !errcode.Transient(err) && !errors.Is(err, errcode.ErrClosed)
 }
 

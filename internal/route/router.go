@@ -85,6 +85,9 @@ func (r *Router) Close() {
 	r.workers.Wait()
 }
 
+// Lifetime returns a context that ends at Close.
+func (r *Router) Lifetime() context.Context { return r.ctx }
+
 // Changed returns a channel that is closed at the next change to a cached topic or an address.
 // Take it before looking at the cache.
 func (r *Router) Changed() <-chan struct{} {
