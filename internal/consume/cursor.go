@@ -16,6 +16,7 @@ type cursor struct {
 	topic      *topic
 	generation uint64
 	paused     bool
+	held       bool // nothing is fetched or handed out, on the word of Reserve or Withdraw
 	missing    bool // the controller has said that the partition does not exist
 
 	// While start is not exact it awaits a look-up, and the two positions mean nothing.
@@ -24,11 +25,19 @@ type cursor struct {
 	fetched Offset  // after the last batch in queue; equal to taken if there is none
 	history history // up to taken
 
-	queue []chunk
+	taker      *taker
+	unfinished bool   // records have been handed out, and their taker has not come back
+	finished   Offset // before those records
+	moved      bool   // by a finished record, a Seek or a Jump
+	seen       Span
+
+	queue       []chunk
+	queuedBytes int
+	full        bool // left out of the running fetch because its queue is
 	// notice follows the queue. Nothing is fetched until it has been taken.
 	notice *notice
-	listed bool    // in Reader.ready
-	behind *cursor // the next in Reader.ready
+	listed bool    // in its taker's ready
+	behind *cursor // the next there
 
 	leader  route.Leader
 	fetcher *fetcher // nil while there is nobody to ask
@@ -41,7 +50,8 @@ type cursor struct {
 // chunk is what is left of one partition's share of an answer.
 type chunk struct {
 	span
-	loan *loan
+	loan  *loan
+	bytes int // as it came
 }
 
 // loan is the memory of one answer. Its chunks share a buffer, which is free once all are gone.
@@ -62,10 +72,11 @@ func (c *cursor) wantsMore() bool { return !c.paused && c.notice == nil }
 func (r *Reader) moveTo(c *cursor, s Start) {
 	c.start, c.taken, c.history = s, s.offset, historyAt(s.offset)
 	c.retryAt = time.Time{}
-	if r.last.cursor == c {
-		r.last = lastTake{}
+	if c.taker.last.cursor == c {
+		c.taker.last = lastTake{}
 	}
 	r.rewind(c)
+	r.progressed()
 }
 
 // rewind forgets whatever was fetched but not taken.
@@ -75,8 +86,8 @@ func (r *Reader) rewind(c *cursor) {
 	}
 	c.generation++
 	c.fetched, c.notice = c.taken, nil
-	if r.open.cursor == c {
-		r.open.close()
+	if c.taker.open.cursor == c {
+		c.taker.open.close()
 	}
 }
 
@@ -86,15 +97,19 @@ func (r *Reader) enqueue(c *cursor, s span, l *loan) {
 	l.fetcher.heldBytes += len(s.data)
 	r.heldBytes += len(s.data)
 	r.heldRecords += s.records
-	c.queue, c.fetched = append(c.queue, chunk{s, l}), s.next
+	c.queuedBytes += len(s.data)
+	c.queue, c.fetched = append(c.queue, chunk{s, l, len(s.data)}), s.next
 	r.list(c)
 }
 
 func (r *Reader) dequeue(c *cursor) {
 	l := c.queue[0].loan
 	r.heldRecords -= c.queue[0].records
+	c.queuedBytes -= c.queue[0].bytes
 	c.queue[0] = chunk{}
-	c.queue = c.queue[1:]
+	if c.queue = c.queue[1:]; c.full && len(c.queue) == 0 && c.fetcher != nil {
+		c.fetcher.interrupt() // it may be parked on the other partitions
+	}
 	if l.chunks--; l.chunks > 0 {
 		return
 	}
@@ -114,8 +129,8 @@ func (r *Reader) report(c *cursor, err error, resume *Start) {
 // list gives c a turn at being taken from.
 func (r *Reader) list(c *cursor) {
 	if !c.listed {
-		r.ready.push(c)
-		signal(r.arrived)
+		c.taker.ready.push(c)
+		signal(c.taker.arrived)
 	}
 }
 

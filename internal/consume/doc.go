@@ -10,4 +10,8 @@
 // Batches wait as they came, and are decompressed one at a time as they are taken. One mutex
 // guards all state, and is held for no I/O, checksum or decoding. Whatever moves a cursor other
 // than by reading raises its generation, and work begun under an older one is thrown away.
+//
+// Records are taken through a taker: one for all partitions under Take, and one for each under
+// Serve. They are unfinished until their taker comes back for more. A caller that shares
+// partitions with others passes each through Reserve, Begin, Release, Withdraw and Drop.
 package consume

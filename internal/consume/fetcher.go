@@ -1,6 +1,7 @@
 package consume
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -74,6 +75,7 @@ type round struct {
 	cancel           context.CancelFunc
 	lookUps, fetches []question
 	maxBytes         int
+	quota            int           // under Serve, the bytes to ask for each partition; otherwise 0
 	maxWait          time.Duration // also how long to rest if there is nothing to ask
 }
 
@@ -129,18 +131,23 @@ func (r *Reader) plan(f *fetcher) (rd *round, alive bool) {
 	// Each leader has its own share, so a fetch parked at one keeps nothing from the others. An
 	// answer fills at most half of it: the next is fetched while one is being taken.
 	share := r.cfg.PrefetchBytes / len(r.fetchers)
-	rd = &round{maxBytes: min(max(share/2, 1), maxFetchBytes), maxWait: fetchWait}
+	rd = &round{maxBytes: min(max(share/2, 1), maxFetchBytes), maxWait: fetchWait, quota: r.quota()}
 	room := r.heldBytes < r.cfg.PrefetchBytes && (f.heldBytes == 0 || f.heldBytes+rd.maxBytes <= share)
 	now := time.Now()
 	for c := range f.cursors {
 		q := question{c, c.generation, c.leader, c.start, c.fetched}
+		if c.full = rd.quota > 0 && c.queuedBytes > rd.quota; rd.quota > 0 {
+			room = !c.full
+		}
 		switch {
-		case !c.wantsMore():
+		case !c.wantsMore() || c.start.undecided:
 		case c.retryAt.After(now):
 			rd.maxWait = min(rd.maxWait, c.retryAt.Sub(now))
+		case c.start.nowhere:
+			r.report(c, &Unplaced{c.tp}, nil)
 		case !c.start.exact:
 			rd.lookUps = append(rd.lookUps, q)
-		case room:
+		case room && !c.held:
 			rd.fetches = append(rd.fetches, q)
 			if c.fetched.TopicID == (replica.TopicID{}) {
 				rd.maxWait = 0 // the answer ties the position to its topic, which should not wait
@@ -196,8 +203,9 @@ func (r *Reader) lookUp(ctx context.Context, node protocol.Node, rd *round, q qu
 
 func (r *Reader) fetch(ctx context.Context, f *fetcher, node protocol.Node, rd *round) (progress bool) {
 	req := replica.FetchRequest{MaxBytes: rd.maxBytes, MaxWait: rd.maxWait, Partitions: make([]replica.FetchPartition, len(rd.fetches))}
+	share := max(rd.maxBytes/min(len(rd.fetches), fetchShares), 1)
 	for i, q := range rd.fetches {
-		req.Partitions[i] = fetchPartition(q.leader, q.from, max(rd.maxBytes/min(len(rd.fetches), fetchShares), 1))
+		req.Partitions[i] = fetchPartition(q.leader, q.from, min(share, cmp.Or(rd.quota, share)))
 	}
 	results, err := node.Fetch(ctx, req)
 	if err != nil {
@@ -207,6 +215,9 @@ func (r *Reader) fetch(ctx context.Context, f *fetcher, node protocol.Node, rd *
 	spans, damage := make([]span, len(results)), make([]error, len(results))
 	for i, q := range rd.fetches {
 		q.from.TopicID = q.leader.Partition.Topic
+		if rd.quota > 0 { // a slow partition must not keep the whole answer alive
+			results[i].Batches = bytes.Clone(results[i].Batches)
+		}
 		spans[i], damage[i] = verify(results[i].Batches, q.from)
 	}
 	r.mu.Lock()

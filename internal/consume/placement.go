@@ -18,6 +18,7 @@ type topic struct {
 	ctx     context.Context // ends when the topic is forgotten
 	forget  func()
 
+	quiet     bool // see Config.QuietIfMissing
 	following bool
 	start     Start // for the followed partitions that turn up next
 
@@ -33,7 +34,7 @@ func (r *Reader) ensureTopic(name string) *topic {
 	}
 	ctx, cancel := context.WithCancel(r.ctx)
 	release := r.cfg.Router.Watch(name)
-	t := &topic{name: name, cursors: map[int32]*cursor{}, ctx: ctx, forget: func() { cancel(); release() }}
+	t := &topic{name: name, quiet: r.cfg.QuietIfMissing, cursors: map[int32]*cursor{}, ctx: ctx, forget: func() { cancel(); release() }}
 	r.topics[name] = t
 	r.workers.Go(func() {
 		r.lookUpTopic(t, func(ctx context.Context) (*replica.Topic, error) { return r.cfg.Router.Topic(ctx, name, false) })
@@ -177,7 +178,7 @@ func (c *cursor) inDoubt() bool {
 		return false
 	}
 	_, exists := route.LeaderOf(c.topic.state, c.tp.Partition)
-	return c.recreated() || !exists && !c.missing && !c.topic.following
+	return c.recreated() || !exists && !c.missing && !c.topic.following && !c.topic.quiet
 }
 
 func (r *Reader) reportRecreated(c *cursor) {

@@ -19,6 +19,8 @@ type Offset struct {
 // is the partition's beginning.
 type Start struct {
 	exact     bool
+	undecided bool // awaits Begin
+	nowhere   bool
 	offset    Offset
 	kind      replica.OffsetKind
 	unixMilli int64
@@ -32,6 +34,14 @@ func Latest() Start { return Start{kind: replica.OffsetEnd} }
 
 // AtTime starts at the first record dated at or after a time, or else as Latest does.
 func AtTime(unixMilli int64) Start { return Start{kind: replica.OffsetAtTime, unixMilli: unixMilli} }
+
+// Nowhere reads nothing, and has Take return an *Unplaced now and then until a Seek.
+func Nowhere() Start { return Start{nowhere: true} }
+
+// Unplaced is the error for a partition that starts Nowhere.
+type Unplaced struct{ Partition replica.TopicPartition }
+
+func (u *Unplaced) Error() string { return fmt.Sprintf("partition %s has no position", u.Partition) }
 
 // Jump is the error that says that reading cannot go on at From, and where it can.
 type Jump struct {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/route"
@@ -14,7 +15,8 @@ import (
 	"github.com/replog/replog/replica"
 )
 
-var errClosed = fmt.Errorf("consumer is %w", errcode.ErrClosed)
+// ErrClosed is what a closed Reader returns.
+var ErrClosed = fmt.Errorf("consumer is %w", errcode.ErrClosed)
 
 // Config holds a Reader's settings. It has no defaults.
 type Config struct {
@@ -25,42 +27,52 @@ type Config struct {
 	PrefetchBytes int
 	// OutOfRange is where to go on from a position that the log does not have. Nil: nowhere.
 	OutOfRange *Start
+	// QuietIfMissing keeps Take from reporting a partition that does not exist.
+	QuietIfMissing bool
 }
 
-// Reader reads the partitions assigned to it. One goroutine at a time may call Take, TakeMore and
-// Untake; any may call the rest, and none of those waits for the network.
+// Reader reads the partitions assigned to it. One goroutine at a time may call Take, TakeMore,
+// Untake and Serve; any may call the rest, and none of those waits for the network.
 type Reader struct {
-	cfg     Config
-	ctx     context.Context // ends at Close
-	cancel  context.CancelFunc
-	workers sync.WaitGroup
-	arrived chan struct{} // holds a token if ready may have grown
-	lost    chan struct{} // holds a token if a partition may be without a leader
-	decoded []log.Record  // the taker's scratch space
-	dirty   int           // how much of decoded points at old records
+	cfg        Config
+	ctx        context.Context // ends at Close
+	cancel     context.CancelFunc
+	workers    sync.WaitGroup
+	lost       chan struct{}   // holds a token if a partition may be without a leader
+	taking     context.Context // ends at Stop or Close
+	stopTaking context.CancelFunc
 
 	mu          sync.Mutex
 	closed      bool
 	topics      map[string]*topic
 	fetchers    map[replica.NodeID]*fetcher
-	ready       turns // the cursors that may have something to take
-	open        openBatch
-	last        lastTake
+	shared      *taker   // Take's
+	service     *service // nil unless Serve is running
 	heldBytes   int
 	heldRecords int
 	servings    uint64 // how often a fetch has brought a partition records
+
+	stopped   error // what every Take returns, if not nil
+	suspended bool
+	deadline  time.Time     // for handing anything out, unless it is zero
+	takes     uint64        // how often records have been handed out
+	waiting   bool          // a Take waits for records
+	attended  time.Time     // when a taker was last here; kept up only under a deadline
+	progress  chan struct{} // closed at the next progress; nil if nobody waits for that
 }
 
 // NewReader returns a Reader with no partitions. It must be closed.
 func NewReader(cfg Config) *Reader {
 	r := &Reader{
 		cfg:      cfg,
-		arrived:  make(chan struct{}, 1),
+		shared:   newTaker(),
+		attended: time.Now(),
 		lost:     make(chan struct{}, 1),
 		topics:   map[string]*topic{},
 		fetchers: map[replica.NodeID]*fetcher{},
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
+	r.taking, r.stopTaking = context.WithCancel(r.ctx)
 	r.workers.Go(r.followMetadata)
 	return r
 }
@@ -68,7 +80,7 @@ func NewReader(cfg Config) *Reader {
 // Close drops every partition and ends a running Take. It waits for no node, and never fails.
 func (r *Reader) Close() error {
 	r.mu.Lock()
-	r.closed = true
+	r.closed, r.stopped = true, ErrClosed
 	r.cancel()
 	for _, t := range r.topics {
 		t.following = false
@@ -107,20 +119,29 @@ func (r *Reader) Add(tp replica.TopicPartition, s Start) {
 	}
 }
 
-// Drop takes away a partition that Add assigned. No later Take returns anything of it.
-func (r *Reader) Drop(tp replica.TopicPartition) {
+// Drop takes away a partition that Add or Reserve assigned, and says how far it had come. No later
+// Take returns anything of it.
+func (r *Reader) Drop(tp replica.TopicPartition) (last Progress) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if t := r.topics[tp.Topic]; t != nil && !t.following && t.cursors[tp.Partition] != nil {
+		last = t.cursors[tp.Partition].progress()
 		r.drop(t.cursors[tp.Partition])
 		r.forgetIfUnused(t)
 	}
+	return last
 }
 
 // Seek has a partition read from s. No later Take returns what was fetched before.
 func (r *Reader) Seek(tp replica.TopicPartition, s Start) error {
 	return r.change([]replica.TopicPartition{tp}, func(c *cursor) {
 		r.moveTo(c, s)
+		if c.moved = true; s.exact {
+			c.seen = c.seen.With(Span{s.offset.At, s.offset.At})
+		}
+		if c.taker.left {
+			r.finish(c)
+		}
 		r.restart(c)
 	})
 }
@@ -146,7 +167,7 @@ func (r *Reader) change(tps []replica.TopicPartition, f func(*cursor)) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
-		return errClosed
+		return ErrClosed
 	}
 	for _, tp := range tps {
 		if t := r.topics[tp.Topic]; t == nil || tp.Partition < 0 || !t.following && t.cursors[tp.Partition] == nil {
@@ -176,37 +197,44 @@ func (r *Reader) Assignment() []replica.TopicPartition {
 			}
 		}
 	}
-	slices.SortFunc(tps, func(a, b replica.TopicPartition) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	})
+	slices.SortFunc(tps, Compare)
 	return tps
 }
 
-// Positions returns, for each partition whose start has been looked up, the place after all that
-// has been taken.
-func (r *Reader) Positions() map[replica.TopicPartition]Offset {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	positions := map[replica.TopicPartition]Offset{}
+// Compare orders partitions by topic and then by number.
+func Compare(a, b replica.TopicPartition) int {
+	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+}
+
+// cursor returns nil for a partition that is not assigned.
+func (r *Reader) cursor(tp replica.TopicPartition) *cursor {
+	if t := r.topics[tp.Topic]; t != nil {
+		return t.cursors[tp.Partition]
+	}
+	return nil
+}
+
+func (r *Reader) cursors(yield func(*cursor) bool) {
 	for _, t := range r.topics {
 		for _, c := range t.cursors {
-			if c.start.exact {
-				positions[c.tp] = c.taken
+			if !yield(c) {
+				return
 			}
 		}
 	}
-	return positions
 }
 
 func (r *Reader) newCursor(t *topic, partition int32, s Start) *cursor {
-	c := &cursor{tp: replica.TopicPartition{Topic: t.name, Partition: partition}, topic: t}
+	c := &cursor{tp: replica.TopicPartition{Topic: t.name, Partition: partition}, topic: t, taker: r.shared, seen: noSpan()}
 	r.moveTo(c, s)
 	t.cursors[partition] = c
+	r.startLane(c)
 	return c
 }
 
 func (r *Reader) drop(c *cursor) {
 	r.moveTo(c, Start{})
 	r.assign(c, nil)
+	c.taker.interrupt()
 	delete(c.topic.cursors, c.tp.Partition)
 }

@@ -51,12 +51,12 @@ func TestAssignmentChangesWhileReading(t *testing.T) {
 		r := newReader(t, c, 1<<20)
 		r.Add(orders(0), Start{})
 		require.Len(t, take(t, r, 1, time.Second).Records, 1)
-		require.Equal(t, map[replica.TopicPartition]Offset{orders(0): {1, id, 1}}, r.Positions())
+		require.Equal(t, Offset{1, id, 1}, r.Progress(orders(0)).Taken)
 
 		r.Drop(orders(0))
 		require.Empty(t, take(t, r, 9, time.Second).Records)
 		require.Empty(t, r.Assignment())
-		require.Empty(t, r.Positions())
+		require.False(t, r.Progress(orders(0)).Placed)
 
 		r.Add(orders(1), At(Offset{At: 1}))
 		require.Equal(t, "y", string(take(t, r, 9, time.Second).Records[0].Value))
@@ -191,7 +191,7 @@ func (m *model) take(wait time.Duration) bool {
 		require.False(m.t, m.paused[p])
 		require.Equal(m.t, m.next[p], record.Offset)
 		m.next[p]++
-		require.GreaterOrEqual(m.t, m.reader.Positions()[run.Partition].At, m.next[p])
+		require.GreaterOrEqual(m.t, m.reader.Progress(run.Partition).Taken.At, m.next[p])
 	}
 	return len(run.Records) > 0
 }

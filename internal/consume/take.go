@@ -29,21 +29,32 @@ type lastTake struct {
 	count  int
 }
 
-// Take waits for records, fills in run with up to limit of them, and counts them as handed out.
-// Partitions take turns, a batch at a time.
+// taker is the state of one goroutine that takes records.
+type taker struct {
+	arrived chan struct{}      // holds a token if there may be more to take
+	decoded []log.Record       // scratch space
+	dirty   int                // how much of decoded points at old records
+	service *service           // nil for Reader.shared
+	cancel  context.CancelFunc // ends a lane
+
+	// These are under Reader.mu.
+	ready turns // the cursors that may have something to take
+	open  openBatch
+	last  lastTake
+	left  bool      // last is to be undone when the taker comes back
+	lent  []*cursor // those taken from since it last came back
+}
+
+func newTaker() *taker { return &taker{arrived: make(chan struct{}, 1)} }
+
+// Take finishes what was taken before, waits for records, and fills in run with up to limit of
+// them. Partitions take turns, a batch at a time.
 //
 // An error about a partition comes after its records. After a *Jump the partition is read from its
 // new position. If ctx ends, the error also says why a partition cannot be read, if one cannot.
 func (r *Reader) Take(ctx context.Context, run *Run, limit int) error {
-	for ctx.Err() == nil {
-		if err := r.take(run, limit, false); err != nil || len(run.Records) > 0 {
-			return err
-		}
-		select {
-		case <-r.arrived:
-		case <-r.ctx.Done():
-		case <-ctx.Done():
-		}
+	if err := r.await(ctx, r.shared, run, limit); err != nil || len(run.Records) > 0 {
+		return err
 	}
 	if trouble := r.trouble(); trouble != nil {
 		return fmt.Errorf("%w: %w", ctx.Err(), trouble)
@@ -51,75 +62,106 @@ func (r *Reader) Take(ctx context.Context, run *Run, limit int) error {
 	return ctx.Err()
 }
 
-// TakeMore is Take without waiting. It leaves run empty if nothing is at hand or an error is next.
-func (r *Reader) TakeMore(run *Run, limit int) { _ = r.take(run, limit, true) }
-
-func (r *Reader) take(run *Run, limit int, recordsOnly bool) error {
+// await leaves run empty if ctx ends.
+func (r *Reader) await(ctx context.Context, t *taker, run *Run, limit int) error {
 	run.Records = nil
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.last = lastTake{}
-	for !r.closed {
-		if r.open.next < len(r.open.records) {
-			r.takeOpen(run, limit)
+	r.comeBack(t)
+	for ctx.Err() == nil {
+		if err := r.take(t, run, limit, false); err != nil || len(run.Records) > 0 {
+			return err
+		}
+		r.waiting = t == r.shared
+		r.mu.Unlock()
+		select {
+		case <-t.arrived:
+		case <-r.taking.Done():
+		case <-ctx.Done():
+		}
+		r.mu.Lock()
+		r.waiting, r.attended = false, time.Now()
+	}
+	return nil
+}
+
+// TakeMore adds to what Take has handed out, without waiting. It leaves run empty if nothing is at
+// hand or an error is next.
+func (r *Reader) TakeMore(run *Run, limit int) {
+	run.Records = nil
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.attend()
+	_ = r.take(r.shared, run, limit, true)
+}
+
+func (r *Reader) take(t *taker, run *Run, limit int, recordsOnly bool) error {
+	t.last = lastTake{}
+	for r.stopped == nil && !r.barred(t) {
+		if t.open.next < len(t.open.records) {
+			r.takeOpen(t, run, limit)
 			return nil
 		}
-		r.finishOpen()
-		c := r.ready.first
+		r.finishOpen(t)
+		c := t.ready.first
 		if c == nil {
-			clear(r.decoded[:r.dirty]) // an idle reader should not keep old answers alive
-			r.dirty = 0
+			clear(t.decoded[:t.dirty]) // an idle reader should not keep old answers alive
+			t.dirty = 0
 			return nil
 		}
 		if len(c.queue) == 0 && c.notice != nil && recordsOnly {
 			return nil
 		}
-		r.ready.pop()
+		t.ready.pop()
 		if len(c.queue) > 0 {
-			r.openNext(c)
-		} else if c.notice != nil {
+			r.openNext(t, c)
+		} else if c.notice != nil && !c.held {
 			return r.takeNotice(c)
 		}
 	}
-	return errClosed
+	return r.stopped
 }
 
-func (r *Reader) takeOpen(run *Run, limit int) {
-	o, c := &r.open, r.open.cursor
+func (r *Reader) takeOpen(t *taker, run *Run, limit int) {
+	o, c := &t.open, t.open.cursor
 	records := o.records[o.next:][:min(limit, len(o.records)-o.next)]
 	o.next += len(records)
-	r.last = lastTake{c, c.taken, len(records)}
+	t.last = lastTake{c, c.taken, len(records)}
+	if r.takes++; !c.unfinished {
+		c.unfinished, c.finished, t.lent = true, c.taken, append(t.lent, c)
+	}
 	c.taken.At, c.taken.LeaderEpoch = records[len(records)-1].Offset+1, o.epoch
+	c.seen = c.seen.With(Span{records[0].Offset + 1, c.taken.At})
 	*run = Run{c.tp, c.taken.TopicID, o.epoch, records, max(r.heldRecords-o.next, 0)}
 }
 
 // openNext decodes c's next batch, letting go of mu meanwhile.
-func (r *Reader) openNext(c *cursor) {
+func (r *Reader) openNext(t *taker, c *cursor) {
 	batch, _, _ := log.NextBatch(c.queue[0].data) // verified when it came
 	generation, from := c.generation, c.taken.At
 	r.mu.Unlock()
-	records, all, err := decode(r.cfg.Codec, r.decoded[:0], c.tp, batch, from)
+	records, all, err := decode(r.cfg.Codec, t.decoded[:0], c.tp, batch, from)
 	r.mu.Lock()
-	r.decoded, r.dirty = records, max(r.dirty, len(records))
+	t.decoded, t.dirty = records, max(t.dirty, len(records))
 	switch {
 	case c.generation != generation:
 	case err != nil:
 		r.rewind(c)
 		r.report(c, err, nil)
 	default:
-		r.open = openBatch{cursor: c, batch: batch, epoch: batch.LeaderEpoch(), records: records, all: all}
-		c.history = c.history.with(r.open.epoch, batch.BaseOffset())
+		t.open = openBatch{cursor: c, batch: batch, epoch: batch.LeaderEpoch(), records: records, all: all}
+		c.history = c.history.with(t.open.epoch, batch.BaseOffset())
 	}
 }
 
 // finishOpen steps past the open batch, including any offsets at its end that have no record.
-func (r *Reader) finishOpen() {
-	c := r.open.cursor
+func (r *Reader) finishOpen(t *taker) {
+	c := t.open.cursor
 	if c == nil {
 		return
 	}
-	if batch := r.open.batch; r.open.all {
-		c.taken.At, c.taken.LeaderEpoch = batch.NextOffset(), r.open.epoch
+	if batch := t.open.batch; t.open.all {
+		c.taken.At, c.taken.LeaderEpoch = batch.NextOffset(), t.open.epoch
 		head := &c.queue[0]
 		head.data, head.records = head.data[len(batch):], head.records-batch.Count()
 		r.heldRecords -= batch.Count()
@@ -127,7 +169,7 @@ func (r *Reader) finishOpen() {
 			r.dequeue(c)
 		}
 	}
-	r.open.close()
+	t.open.close()
 	if len(c.queue) > 0 || c.notice != nil {
 		r.list(c)
 	}
@@ -135,28 +177,38 @@ func (r *Reader) finishOpen() {
 
 func (r *Reader) takeNotice(c *cursor) error {
 	n, past := c.notice, c.history
-	c.notice = nil
+	c.notice, c.moved = nil, c.moved || n.resume != nil
 	if n.resume == nil {
 		c.retryAt = time.Now().Add(errorPause)
 	} else if r.moveTo(c, *n.resume); c.taken.LeaderEpoch != replica.NoEpoch {
 		c.history = past.before(c.taken.At) // the fork may turn out to lie further back
 	}
 	r.restart(c)
+	if s := c.taker.service; s != nil {
+		s.fail(n.err) // before another lane can take a notice that nobody would see
+	}
 	return n.err
 }
 
-// Untake gives back the records of the last Take, so that they come again. It does nothing if
-// their partition has since been moved or dropped.
+// Untake has the records of the last Take come again, unless they are finished before the next, or
+// their partition is moved or dropped.
 func (r *Reader) Untake() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	last := r.last
-	if r.last = (lastTake{}); last.cursor == nil {
+	if r.shared.left = r.shared.last.cursor != nil; !r.shared.left {
+		r.comeBack(r.shared)
+	}
+}
+
+// undo gives back the records that t took last.
+func (r *Reader) undo(t *taker) {
+	last := t.last
+	if t.last = (lastTake{}); last.cursor == nil {
 		return
 	}
-	last.cursor.taken = last.before
-	if r.open.cursor == last.cursor {
-		r.open.next -= last.count
+	last.cursor.taken, last.cursor.unfinished = last.before, false
+	if t.open.cursor == last.cursor {
+		t.open.next -= last.count
 		return
 	}
 	r.rewind(last.cursor)
