@@ -76,6 +76,13 @@ type demo struct {
 
 func (d *demo) say(format string, args ...any) { _, _ = fmt.Fprintf(d.out, format+"\n", args...) }
 
+func (d *demo) lineCount() string {
+	if len(d.lines) == 1 {
+		return "1 line"
+	}
+	return fmt.Sprint(len(d.lines), " lines")
+}
+
 func (d *demo) run(ctx context.Context) error {
 	config := replog.TopicConfig{Partitions: partitions, ReplicationFactor: 3, MaxBatchBytes: batchBytesFor(d.lines)}
 	if err := d.client.CreateTopic(ctx, topic, config); err != nil {
@@ -92,8 +99,8 @@ func (d *demo) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.say("Wrote %d lines, and stopped node %d halfway. Longest gap in writes from then on: %v.",
-		len(d.lines), victim, gap.Round(100*time.Microsecond))
+	d.say("Wrote %s, and stopped node %d halfway. Longest gap in writes from then on: %v.",
+		d.lineCount(), victim, gap.Round(100*time.Microsecond))
 	if _, err := d.describe(ctx); err != nil {
 		return err
 	}
@@ -101,7 +108,7 @@ func (d *demo) run(ctx context.Context) error {
 	if err := d.read(ctx); err != nil {
 		return err
 	}
-	d.say("Read back all %d lines: each once, and in order within its partition.", len(d.lines))
+	d.say("Read back all %s: each once, and in order within its partition.", d.lineCount())
 	return nil
 }
 
