@@ -87,9 +87,13 @@ func (c *controller) run(ctx context.Context) (err error) {
 	ticker := time.NewTicker(forgetInterval)
 	defer ticker.Stop()
 	var versionAtLastTick int64
+	expiries := time.After(c.roster.expiryBound())
 	for err == nil {
 		select {
 		case <-c.rosterChanged:
+			err = c.checkRoster(ctx)
+		case <-expiries: // A node that is still registered lives, even if it cannot get through.
+			c.blackout = false
 			err = c.checkRoster(ctx)
 		case j := <-c.jobs:
 			err = c.perform(ctx, j)

@@ -44,7 +44,7 @@ func newReign(t *testing.T) *reign {
 }
 
 func (r *reign) register(id replica.NodeID) {
-	reg := registration{Node: replica.Node{ID: id}}
+	reg := registration{Node: replica.Node{ID: id}, SessionTimeout: time.Second}
 	reg.Node.Epoch = setKey(r.session, registrationKey(id), reg)
 	r.registered[id] = reg
 }
@@ -70,6 +70,17 @@ func TestNodesThatDiedTogetherStayEligibleWhicheverSessionExpiresFirst(t *testin
 		r.expire(nodeC)
 		require.NoError(t, r.sync(nodeA, 2))
 		r.expect("leader 1 isr [1] eligible [2 3] doubtful []")
+	})
+}
+
+func TestSurvivorThatCannotReachTheControllerDoesNotHoldItUpForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReign(t)
+		time.Sleep(2 * time.Second)
+		require.ErrorIs(t, r.sync(nodeA, 1), errBlackout)
+		time.Sleep(2 * time.Second)
+		require.NoError(t, r.sync(nodeA, 2))
+		r.expect("leader 2 isr [2 3] eligible [] doubtful []")
 	})
 }
 

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/replog/replog/internal/fileformat"
 	"github.com/replog/replog/internal/wire"
@@ -50,7 +51,8 @@ type registration struct {
 	Node replica.Node
 	Dirs []string
 	// Process is random, and lasts from the node's start to its stop.
-	Process string
+	Process        string
+	SessionTimeout time.Duration
 }
 
 type nodeRecord struct {

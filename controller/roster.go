@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/replog/replog/internal/wire"
 	"github.com/replog/replog/replica"
@@ -31,6 +32,15 @@ func readRoster(ctx context.Context, session Session, codec *wire.Codec) (roster
 		}
 	}
 	return r, err
+}
+
+// expiryBound is a time by which the session of any listed node that is dead has expired, with room
+// for the store to elect a leader of its own first.
+func (r roster) expiryBound() (bound time.Duration) {
+	for _, reg := range r.nodes {
+		bound = max(bound, 3*reg.SessionTimeout)
+	}
+	return bound
 }
 
 // checkAddresses fails if a node has joined others that it cannot reach or be reached by. Of two
