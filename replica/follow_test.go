@@ -105,22 +105,26 @@ func TestBatchesThatArriveAfterTheirEpochAreDiscarded(t *testing.T) {
 	})
 }
 
-func TestLeaderSendsNothingThatItReadWhileItsLogWasRewritten(t *testing.T) {
+func TestBatchesThatWaitedForTheLogBeyondTheirEpochAreDiscarded(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		r.kill(nodeB)
+		writeLock := r.managers[nodeB].lookup(r.id).writeLock
+		writeLock <- struct{}{}
+		r.write(nodeA, "late")
+		r.elect(NoNode)
+		<-writeLock
+		synctest.Wait()
+		require.Empty(t, r.stored(nodeB))
+	})
+}
+
+// Once the leadership has ended, the log may be cut and rewritten under the read.
+func TestLeaderSendsNothingThatItReadBeyondItsEpoch(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
 		release := r.stall(nodeA, log.OpRead)
-		r.write(nodeA, "old")
-		r.disks[nodeA].Intercept(nil) // Only the read for C, which has begun, hangs.
-
-		// C hears nothing of this, so its fetch of epoch 1 still stands.
-		r.start(nodeB)
-		r.decide(nodeB, nodeA, nodeB)
-		r.tell(nodeB, nodeA)
-		r.write(nodeB, "new")
+		r.write(nodeA, "x")
+		r.decide(NoNode)
+		r.tell(nodeA) // C hears nothing, so its fetch of epoch 1 still stands.
 		release()
-		pass(testLag / 2)
-
-		require.Equal(t, []string{"new"}, r.stored(nodeA))
 		require.Empty(t, r.stored(nodeC))
 	})
 }

@@ -68,23 +68,16 @@ func TestParkedFetchEndsAtACommitOrWithTheLeadership(t *testing.T) {
 	})
 }
 
-func TestReadThatRacesWithATruncationShowsNoUncommittedRecord(t *testing.T) {
+// Once the leadership has ended, the log may be cut and its offsets given to uncommitted records.
+func TestReadThatOutlastsItsLeadershipShowsNothing(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		r.kill(nodeB)
-		r.setISR(nodeA, nodeC)
-		r.commit(nodeA, "old")
+		r.commit(nodeA, "x")
 		release := r.stall(nodeA, log.OpRead)
 		answer := r.startFetch(nodeA, 0)
-		r.disks[nodeA].Intercept(nil) // Only the read that has begun hangs.
-
-		r.kill(nodeC)
-		r.start(nodeB)
-		r.state.UncleanEpoch = r.state.LeaderEpoch + 1
 		r.elect(nodeB, nodeA, nodeB, nodeC)
-		r.write(nodeB, "new")
+		r.elect(nodeA, nodeA, nodeB, nodeC)
 		release()
 
-		require.Equal(t, []string{"new"}, r.stored(nodeA))
 		result := <-answer
 		require.ErrorIs(t, result.Err, ErrNotLeader)
 		require.Empty(t, result.Batches)

@@ -34,6 +34,7 @@ func TestNothingIsAcknowledgedWithoutAReplicaWhoseRemovalIsUnanswered(t *testing
 		w := r.write(nodeA, "x")
 		pass(3 * testLag)
 		require.Equal(t, []NodeID{nodeA, nodeB}, r.proposed(nodeA))
+		r.write(nodeA, "y")
 		r.requireWaiting(w)
 
 		r.setISR(nodeA, nodeB)

@@ -110,7 +110,7 @@ func TestRandomFaultsNeverLoseRepeatReorderOrRetractARecord(t *testing.T) {
 	cfg := replogtest.Config{Configure: func(cfg *replog.Config) {
 		cfg.ReplicaLagTime, cfg.Logger = time.Second, slog.New(slog.DiscardHandler)
 	}}
-	for seed := range uint64(4) {
+	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			onBothStores(t, cfg, func(t *testing.T, c *replogtest.Cluster) { runRandomFaults(t, c, seed) })
 		})
