@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/replog/replog/controller"
+	"github.com/replog/replog/coordinator"
 	"github.com/replog/replog/internal/protocol"
 	"github.com/replog/replog/replica"
 )
@@ -109,8 +110,8 @@ func (c *Client) changeTopic(ctx context.Context, change controller.TopicChange)
 	return nil
 }
 
-// ListTopics returns the names of all topics, sorted. Like the Describe calls, it needs a
-// controller, and reflects every change made before the call.
+// ListTopics returns the names of all topics but the groups' internal one, sorted. Like the Describe
+// calls, it needs a controller, and reflects every change made before the call.
 func (c *Client) ListTopics(ctx context.Context) ([]string, error) {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
@@ -118,9 +119,11 @@ func (c *Client) ListTopics(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list topics: %w", err)
 	}
-	names := make([]string, len(md.Topics))
-	for i, t := range md.Topics {
-		names[i] = t.Name
+	names := make([]string, 0, len(md.Topics))
+	for _, t := range md.Topics {
+		if t.Name != coordinator.Topic {
+			names = append(names, t.Name)
+		}
 	}
 	slices.Sort(names)
 	return names, nil

@@ -30,6 +30,8 @@ const (
 // flowVertex is a pool or a member.
 type flowVertex struct {
 	stakes []*stake
+	// exits holds the stakes that a path may leave by: for a member, those ever granted anything.
+	exits []*stake
 	// left is how many partitions a pool has not granted. It is 0 for a member.
 	left int
 	// distance was that of the shortest path at the last measurement. Paths only get longer.
@@ -43,6 +45,7 @@ type flowVertex struct {
 type stake struct {
 	pool, member   *flowVertex
 	owned, granted int
+	isExit         bool // of its member
 }
 
 // step returns what going through the stake to one of its ends adds to a path, and false if there
@@ -55,6 +58,12 @@ func (s *stake) step(to *flowVertex) (length int64, open bool) {
 		return stepLength - moveLength, true
 	}
 	return stepLength, to == s.member || s.granted > 0
+}
+
+func (s *stake) grant() {
+	if s.granted++; !s.isExit {
+		s.isExit, s.member.exits = true, append(s.member.exits, s)
+	}
 }
 
 func (s *stake) across(from *flowVertex) *flowVertex {
@@ -76,7 +85,7 @@ func (f *partitionFlow) addPool(size int, subscribers []int, stakes []stake) {
 		s.pool, s.member = pool, &f.members[m]
 		pool.stakes[i], s.member.stakes = s, append(s.member.stakes, s)
 	}
-	f.live = append(f.live, pool)
+	pool.exits, f.live = pool.stakes, append(f.live, pool)
 }
 
 // balance grants every partition.
@@ -132,7 +141,7 @@ func (v *flowVertex) draw() bool {
 			continue
 		}
 		if v == s.member {
-			s.granted++
+			s.grant()
 		} else {
 			s.granted--
 		}
@@ -153,7 +162,7 @@ func (f *partitionFlow) measure() {
 	for ; len(queue) > 0; queue = queue[1:] {
 		from := queue[0]
 		from.queued = false
-		for _, s := range from.stakes {
+		for _, s := range from.exits {
 			to := s.across(from)
 			if length, open := s.step(to); open && from.distance+length < to.distance {
 				if to.distance = from.distance + length; !to.queued {

@@ -78,6 +78,8 @@ func (s subscriptions) pools() (pools []topicPool) {
 		}
 		pools[i].topics = append(pools[i].topics, t.name)
 	}
+	// Members draw on pools in this order. Leaving the popular ones for last saves handing back.
+	slices.SortStableFunc(pools, func(a, b topicPool) int { return len(a.subscribers) - len(b.subscribers) })
 	return pools
 }
 

@@ -1,0 +1,129 @@
+package replog
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/replog/replog/coordinator"
+	"github.com/replog/replog/internal/protocol"
+	"github.com/replog/replog/replica"
+)
+
+// OffsetReset says which of a group's offsets to move, and where. Either set Offsets alone, or name
+// Topics or Partitions, which go to their earliest records unless Latest or Time is set.
+type OffsetReset struct {
+	// Topics stand for all their partitions.
+	Topics     []string
+	Partitions []TopicPartition
+	// Latest moves them to their ends.
+	Latest bool
+	// Time moves each to its first record dated then or later, or else to its end.
+	Time time.Time
+	// Offsets moves partitions to given places. One that is before its partition's start or past
+	// its end is refused with ErrOffsetOutOfRange.
+	Offsets map[TopicPartition]Offset
+}
+
+// ResetOffsets sets where a group will resume, and returns the offsets that it set: all that were
+// asked for, or none. Those of other partitions stay. A group that does not exist is created.
+//
+// The group must have no members, or the error matches ErrGroupNotEmpty.
+func (c *Client) ResetOffsets(ctx context.Context, group string, reset OffsetReset) (map[TopicPartition]Offset, error) {
+	if err := cmp.Or(coordinator.ValidateGroupName(group), reset.validate()); err != nil {
+		return nil, err
+	}
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	var change groupChange
+	commit := coordinator.CommitRequest{Membership: coordinator.Membership{Group: group}}
+	var err error
+	if commit.Offsets, err = c.resolveReset(ctx, reset); err == nil {
+		err = c.router.AtCoordinator(ctx, group, 0, func(ctx context.Context, groups protocol.Groups) error {
+			return change.attempted(ctx, groups.CommitOffsets(ctx, commit))
+		})
+	}
+	if err != nil {
+		return nil, change.outcome("reset offsets", group, err)
+	}
+	return offsetsByPartition(commit.Offsets), nil
+}
+
+func (r OffsetReset) validate() error {
+	named, timed := len(r.Topics)+len(r.Partitions) > 0, !r.Time.IsZero()
+	switch {
+	case named == (len(r.Offsets) > 0):
+		return fmt.Errorf("%w: a reset needs either Offsets, or Topics or Partitions", ErrInvalidConfig)
+	case r.Latest && timed, !named && (r.Latest || timed):
+		return fmt.Errorf("%w: a reset takes only one of Latest, Time and Offsets", ErrInvalidConfig)
+	}
+	var err error
+	for _, name := range r.Topics {
+		err = cmp.Or(err, replica.ValidateTopicName(name))
+	}
+	for _, tp := range r.Partitions {
+		err = cmp.Or(err, checkPartition(tp))
+	}
+	for tp, o := range r.Offsets {
+		err = cmp.Or(err, checkPartition(tp), checkOffset(tp, o))
+	}
+	return err
+}
+
+// resolveReset returns the offsets to commit.
+func (c *Client) resolveReset(ctx context.Context, reset OffsetReset) ([]coordinator.Offset, error) {
+	partitions := slices.AppendSeq(slices.Clone(reset.Partitions), maps.Keys(reset.Offsets))
+	for _, name := range reset.Topics {
+		t, err := c.router.Reload(ctx, name) // it may have grown
+		if err != nil {
+			return nil, err
+		}
+		for p := range t.Partitions {
+			partitions = append(partitions, TopicPartition{Topic: name, Partition: int32(p)})
+		}
+	}
+	slices.SortFunc(partitions, orderByTopicAndPartition)
+	partitions = slices.Compact(partitions)
+
+	offsets := make([]coordinator.Offset, len(partitions))
+	lookUps, ctx := errgroup.WithContext(ctx)
+	lookUps.SetLimit(maxOffsetLookUps)
+	for i, tp := range partitions {
+		lookUps.Go(func() error {
+			o, err := c.resetTarget(ctx, reset, tp)
+			offsets[i] = coordinator.Offset{Partition: tp, At: o.At, TopicID: o.TopicID, LeaderEpoch: o.LeaderEpoch}
+			return err
+		})
+	}
+	return offsets, lookUps.Wait()
+}
+
+func (c *Client) resetTarget(ctx context.Context, reset OffsetReset, tp TopicPartition) (Offset, error) {
+	switch {
+	case len(reset.Offsets) > 0:
+		return reset.Offsets[tp], c.checkInRange(ctx, tp, reset.Offsets[tp])
+	case reset.Latest:
+		return c.EndOffset(ctx, tp)
+	case !reset.Time.IsZero():
+		return c.OffsetAt(ctx, tp, reset.Time)
+	}
+	return c.StartOffset(ctx, tp)
+}
+
+func (c *Client) checkInRange(ctx context.Context, tp TopicPartition, o Offset) error {
+	start, end, err := c.offsetRange(ctx, tp)
+	switch {
+	case err != nil:
+		return err
+	case o.TopicID != TopicID{} && o.TopicID != end.TopicID:
+		return fmt.Errorf("partition %s: %w: offset %d belongs to another topic, or to an earlier one of this name", tp, ErrOffsetOutOfRange, o.At)
+	case o.At < start.At || o.At > end.At:
+		return fmt.Errorf("partition %s: %w: %d is not within %d to %d", tp, ErrOffsetOutOfRange, o.At, start.At, end.At)
+	}
+	return nil
+}
