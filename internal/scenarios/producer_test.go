@@ -74,6 +74,7 @@ func TestSequenceErrorOnOnePartitionDuplicatesNothingOnAnother(t *testing.T) {
 		require.NoError(t, err)
 		c.Stop(forked[0])
 		c.Restart(forked[1])
+		require.Equal(t, forked[1], c.Leader("forked", 0))
 		c.Restart(forked[0])
 		nodes := createTopic(t, c, "t", replog.TopicConfig{})
 		c.Cut(nodes[2], nodes[0])
