@@ -138,6 +138,9 @@ func (l *Log) roomFor(size int64) (*segmentFile, int64) {
 	if active == nil || active.size+size > l.segmentBytes || len(active.index) >= maxIndexEntries {
 		return nil, 0
 	}
+	if l.activeIsSealed() || l.segmentAge > 0 && l.spansTooLong(active.firstMilli, time.Now().UnixMilli()) {
+		return nil, 0
+	}
 	return active.file, active.size
 }
 

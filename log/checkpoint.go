@@ -17,6 +17,7 @@ import (
 //	the last segment's index entries, if there is a segment
 //	count of leader epochs, each: epoch | first offset
 //	producers, as in a producer snapshot
+//	first tombstone | count of compaction's passes, each: offset | time
 const checkpointMagic = "RLCP"
 
 func encodeCheckpoint(s *state) []byte {
@@ -27,7 +28,7 @@ func encodeCheckpoint(s *state) []byte {
 	if active := s.active(); active != nil {
 		p = active.appendEntries(p)
 	}
-	return fileformat.Seal(checkpointMagic, formatVersion, s.producers.appendTo(s.epochs.appendTo(p)))
+	return fileformat.Seal(checkpointMagic, formatVersion, s.compacted.appendTo(s.producers.appendTo(s.epochs.appendTo(p))))
 }
 
 // decodeCheckpoint returns a state whose segments have no file yet.
@@ -43,7 +44,7 @@ func decodeCheckpoint(file []byte) (*state, error) {
 		active.readEntries(r)
 		r.require(s.segments[0].base <= s.start && s.start < s.segments[0].next)
 	}
-	s.epochs, s.producers = readEpochs(r), readProducers(r)
+	s.epochs, s.producers, s.compacted = readEpochs(r), readProducers(r), readCompacted(r)
 	return s, r.finish()
 }
 

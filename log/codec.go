@@ -23,7 +23,13 @@ func NewCodec() *Codec { return &Codec{} }
 // Validate checks all that a leader requires of a producer's batch. Beyond passing Verify, it must
 // use no transactions, hold a well-formed record for each offset it covers, state their latest
 // timestamp truly and keep within the limits. It fails with ErrInvalidBatch or ErrBatchTooLarge.
-func (c *Codec) Validate(b Batch) error {
+func (c *Codec) Validate(b Batch) error { return c.validate(b, false) }
+
+// ValidateKeyed is Validate for a compacted log. It also fails, with ErrKeyRequired, if a record's
+// key is nil.
+func (c *Codec) ValidateKeyed(b Batch) error { return c.validate(b, true) }
+
+func (c *Codec) validate(b Batch, keyed bool) error {
 	if err := b.Verify(); err != nil {
 		return err
 	}
@@ -31,7 +37,7 @@ func (c *Codec) Validate(b Batch) error {
 		return err
 	}
 	if b.Compression() == NoCompression {
-		return validateRecords(b, b[BatchHeaderBytes:])
+		return validateRecords(b, b[BatchHeaderBytes:], keyed)
 	}
 	z := c.acquire()
 	defer c.release(z)
@@ -39,7 +45,7 @@ func (c *Codec) Validate(b Batch) error {
 	if err != nil {
 		return err
 	}
-	return validateRecords(b, records)
+	return validateRecords(b, records, keyed)
 }
 
 func validateProducedHeader(b Batch) error {
@@ -58,13 +64,16 @@ func validateProducedHeader(b Batch) error {
 
 // validateRecords need not look for gaps: there are as many records as offsets, and the reader
 // makes sure that their offsets rise within the batch.
-func validateRecords(b Batch, records []byte) error {
+func validateRecords(b Batch, records []byte, keyed bool) error {
 	reader := newRecordReader(b, records)
 	maxMilli := int64(math.MinInt64)
 	var r Record
 	for range b.Count() {
 		if err := reader.next(&r, false); err != nil {
 			return err
+		}
+		if keyed && r.Key == nil {
+			return fmt.Errorf("%w: record %d of the batch has none", ErrKeyRequired, r.Offset-b.BaseOffset())
 		}
 		maxMilli = max(maxMilli, r.UnixMilli)
 	}

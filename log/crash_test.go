@@ -79,7 +79,7 @@ func crashCases() map[string]crashCase {
 	}
 	for _, offset := range []int64{12, 21, 28} {
 		cases[fmt.Sprint("delete before ", offset)] = crashCase{durable: true, call: func(f *fixture, m logModel) (logModel, error) {
-			return logModel{min(offset, m.end()), m.history}, f.DeleteBefore(offset)
+			return logModel{start: min(offset, m.end()), history: m.history}, f.DeleteBefore(offset)
 		}}
 	}
 	for _, offset := range []int64{5, 40} {

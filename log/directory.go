@@ -20,6 +20,7 @@ const (
 	kindSegment   fileKind = "log"
 	kindIndex     fileKind = "index"
 	kindProducers fileKind = "producers"
+	kindDraft     fileKind = "draft" + fsio.TempSuffix
 	markStart     fileKind = "start"
 	markReset     fileKind = "reset"
 	markTorn      fileKind = "torn"
@@ -42,6 +43,11 @@ func (n fileName) String() string {
 		return string(kindCheckpoint)
 	}
 	return fmt.Sprintf("%020d.%s", n.offset, n.kind)
+}
+
+// ofSegment reports whether n is a segment or a file that goes with one.
+func (n fileName) ofSegment() bool {
+	return n.kind == kindSegment || n.kind == kindIndex || n.kind == kindProducers
 }
 
 func parseFileName(name string) (fileName, bool) {
@@ -167,6 +173,14 @@ func (d *directory) mark(kind fileKind, offset int64) error {
 
 func (d *directory) remove(n fileName) error { return d.storage.Remove(d.pathOf(n)) }
 
+// rename is durable.
+func (d *directory) rename(from, to fileName) error {
+	if err := d.storage.Rename(d.pathOf(from), d.pathOf(to)); err != nil {
+		return err
+	}
+	return d.sync()
+}
+
 // removeWhere durably removes the files that unwanted picks. Until it returns, a crash may spare
 // any of them.
 func (d *directory) removeWhere(unwanted func(fileName) bool) error {
@@ -194,8 +208,5 @@ func (d *directory) finishReset(offset int64) error {
 	if err := d.removeKinds(kindSegment, kindIndex, kindProducers, kindCheckpoint, markStart, markYoung); err != nil {
 		return err
 	}
-	if err := d.storage.Rename(d.pathOf(fileName{offset, markReset}), d.pathOf(fileName{offset, markStart})); err != nil {
-		return err
-	}
-	return d.sync()
+	return d.rename(fileName{offset, markReset}, fileName{offset, markStart})
 }

@@ -10,6 +10,8 @@
 //     producers and closes idle files.
 //  4. Look at [Log.Damage] after [Open] and after any [ErrCorrupt], and call [Log.Repair] once
 //     whoever must know of the loss has been told.
+//  5. For retention, pass what [Log.Expired] returns to [Log.DeleteBefore]. For compaction, call
+//     [Log.Compact] when [Log.CompactionDue] says so.
 //
 // # Files
 //
@@ -20,6 +22,8 @@
 //	BASE.producers  the producer state where a segment begins
 //	checkpoint      the recorded synced point, and the log's state there
 //	BASE.damaged-N  a segment that Repair set aside; never read or removed
+//	BASE.draft.tmp  a segment that compaction is writing
+//	BASE.swap-N-G   the same, complete, and about to replace the segments up to offset N
 //
 // Indexes, producer snapshots and the checkpoint carry a version and a checksum, and are rebuilt
 // from the segments when lost. What cannot be rebuilt is kept in marks: empty files that say it all

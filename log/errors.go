@@ -17,6 +17,8 @@ var (
 	ErrNewerFormat = fileformat.ErrNewer
 	// ErrInvalidBatch means that a batch is malformed, fails its CRC or uses transactions.
 	ErrInvalidBatch = errcode.New("invalid_batch", "invalid record batch")
+	// ErrKeyRequired means that a record has a nil key, and its log is compacted.
+	ErrKeyRequired = errcode.New("key_required", "a compacted topic needs a key on every record")
 	// ErrBatchTooLarge means that a batch exceeds MaxBatchBytes, MaxDecompressedBytes or
 	// MaxRecordHeaders.
 	ErrBatchTooLarge = errcode.New("batch_too_large", "record batch too large")

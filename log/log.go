@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/replog/replog/internal/errcode"
 )
@@ -42,7 +43,7 @@ type Options struct {
 	SegmentBytes int64
 	// Files bounds the open files of the logs that share it. The default is 16 for this log alone.
 	Files *FileCache
-	// Codec decompresses batches for [Log.OffsetAt]. Logs may share one.
+	// Codec decompresses batches for [Log.OffsetAt] and [Log.Compact]. Logs may share one.
 	Codec *Codec
 	// Logger is told of damage and of rebuilt files. The default discards.
 	Logger *slog.Logger
@@ -67,6 +68,8 @@ type Log struct {
 	syncing turn
 	writing turn
 
+	compacting turn // for a whole pass, which takes the others briefly
+
 	calls    sync.WaitGroup
 	closing  turn
 	closeErr error
@@ -74,8 +77,11 @@ type Log struct {
 	mu           sync.Mutex
 	state        state  // its contents change only under writing too
 	cuts         uint64 // rises before any byte is removed, so a reader can tell that it raced
+	rewinds      uint64 // rises when the end is cut off
 	synced       int64
+	sealedBefore int64 // segments that begin below this take no more appends
 	segmentBytes int64
+	segmentAge   time.Duration
 	damage       Damage
 	failure      error
 	closed       bool
@@ -102,6 +108,7 @@ func New(dir string, o Options) *Log {
 		codec:  o.Codec,
 		logger: o.Logger,
 		saving: make(turn, 1), syncing: make(turn, 1), writing: make(turn, 1), closing: make(turn, 1),
+		compacting: make(turn, 1),
 	}
 	l.SetSegmentBytes(o.SegmentBytes)
 	return l

@@ -2,6 +2,7 @@ package log
 
 import (
 	"bytes"
+	"context"
 	"flag"
 	"math"
 	"slices"
@@ -15,6 +16,10 @@ import (
 type logModel struct {
 	start   int64
 	history []Batch // since the last reset, deleted batches included
+	// compacted holds, by base offset, what is left of the batches that compaction has changed.
+	compacted map[int64]Batch
+	// committed is the highest offset that a compaction was promised not to be truncated.
+	committed int64
 }
 
 func (m logModel) end() int64 {
@@ -32,20 +37,48 @@ func (m logModel) lastEpoch() int32 {
 }
 
 func (m logModel) with(batches ...Batch) logModel {
-	return logModel{m.start, slices.Concat(m.history, batches)}
+	m.history = slices.Concat(m.history, batches)
+	return m
 }
 
 func (m logModel) cut(offset int64) logModel {
-	kept := slices.DeleteFunc(slices.Clone(m.history), func(b Batch) bool { return b.NextOffset() > offset })
-	if cut := (logModel{m.start, kept}); offset >= m.start && cut.end() >= m.start {
-		return cut
+	m.history = slices.DeleteFunc(slices.Clone(m.history), func(b Batch) bool { return b.NextOffset() > offset })
+	if offset >= m.start && m.end() >= m.start {
+		return m
 	}
 	return logModel{start: min(offset, m.start)}
 }
 
+func (m logModel) stored() (batches []Batch) {
+	for _, b := range m.history {
+		if left, changed := m.compacted[b.BaseOffset()]; !changed {
+			batches = append(batches, b)
+		} else if left != nil {
+			batches = append(batches, left)
+		}
+	}
+	return batches
+}
+
+// adopt takes from the log which batches hold its records, once those have been checked.
+func (m logModel) adopt(f *fixture) logModel {
+	m.compacted = map[int64]Batch{}
+	for _, b := range m.history {
+		if b.NextOffset() <= m.committed {
+			m.compacted[b.BaseOffset()] = nil
+		}
+	}
+	for _, b := range f.contents() {
+		if b.NextOffset() <= m.committed {
+			m.compacted[b.BaseOffset()] = b
+		}
+	}
+	return m
+}
+
 func (m logModel) read(from, limit int64, maxBytes int) []byte {
 	var data []byte
-	for _, b := range m.history {
+	for _, b := range m.stored() {
 		if b.NextOffset() <= from {
 			continue
 		}
@@ -118,7 +151,18 @@ func (m *logMachine) drawBatch(t *rapid.T) Batch {
 	}
 	m.epoch += rapid.SampledFrom([]int32{0, 0, 0, 1, 2}).Draw(t, "elections")
 	size := rapid.SampledFrom([]int{1, 100, 3000, 12_000}).Draw(t, "value bytes")
-	return batchOf(p, size, rapid.SliceOfN(rapid.Int64Range(0, 50), 1, 3).Draw(t, "times")...)
+	var records []Record
+	for _, milli := range rapid.SliceOfN(rapid.Int64Range(0, 50), 1, 3).Draw(t, "times") {
+		r := Record{UnixMilli: milli, Key: []byte{byte(milli % 7)}, Value: bytes.Repeat([]byte{byte(milli)}, size)}
+		switch milli % 10 {
+		case 8:
+			r.Key = nil
+		case 3, 9:
+			r.Value = nil
+		}
+		records = append(records, r)
+	}
+	return batchWith(p, rapid.SampledFrom([]Compression{NoCompression, NoCompression, Snappy}).Draw(t, "compression"), records...)
 }
 
 func (m *logMachine) drawOffset(t *rapid.T) int64 {
@@ -158,7 +202,7 @@ func (m *logMachine) OffsetAt(t *rapid.T) {
 	milli, limit := rapid.Int64Range(0, 51).Draw(t, "time"), m.drawOffset(t)
 	offset, recordMilli, found, err := m.f.OffsetAt(milli, limit)
 	require.NoError(t, err)
-	for _, b := range m.model.history {
+	for _, b := range m.model.stored() {
 		for r, err := range NewCodec().Records(b) {
 			require.NoError(t, err)
 			if r.Offset >= m.model.start && r.Offset < limit && r.UnixMilli >= milli {
@@ -179,7 +223,7 @@ func (m *logMachine) Sync(t *rapid.T) {
 func (m *logMachine) Checkpoint(t *rapid.T) { require.NoError(t, m.f.Checkpoint()) }
 
 func (m *logMachine) Truncate(t *rapid.T) {
-	offset := m.drawOffset(t)
+	offset := max(m.drawOffset(t), m.model.committed)
 	require.NoError(t, m.f.Truncate(offset))
 	if m.model = m.model.cut(offset); m.f.LastEpoch() == 0 {
 		require.Equal(t, m.model.start, m.model.end())
@@ -190,6 +234,28 @@ func (m *logMachine) Truncate(t *rapid.T) {
 func (m *logMachine) DeleteBefore(t *rapid.T) {
 	m.model.start = m.drawOffset(t)
 	require.NoError(t, m.f.DeleteBefore(m.model.start))
+}
+
+func (m *logMachine) Expire(t *rapid.T) {
+	committed := m.drawOffset(t)
+	m.model.start, _ = m.f.Expired(Retention{Bytes: rapid.Int64Range(1, 100_000).Draw(t, "bytes")}, committed)
+	require.LessOrEqual(t, m.model.start, committed)
+	require.NoError(t, m.f.DeleteBefore(m.model.start))
+}
+
+func (m *logMachine) Compact(t *rapid.T) {
+	c := Compaction{Committed: m.drawOffset(t), TombstonesBefore: m.drawOffset(t), TombstoneAge: atOnce}
+	before, earlier := recordsOf(t, m.model.stored(), m.model.start), m.f.Compacted()
+	require.NoError(t, m.f.Compact(context.Background(), c))
+	if n := m.f.state.segmentsBefore(c.Committed); n > 0 {
+		m.model.committed = max(m.model.committed, m.f.state.segments[n-1].next)
+	}
+	require.Equal(t, max(earlier, m.model.committed), m.f.Compacted())
+	if c.Committed >= earlier {
+		before = survivors(before, m.f.Compacted(), min(earlier, c.TombstonesBefore))
+	}
+	require.Equal(t, before, m.f.records())
+	m.model = m.model.adopt(m.f)
 }
 
 func (m *logMachine) Reset(t *rapid.T) {

@@ -113,6 +113,7 @@ func (l *Log) withIndex(s segment, from int64) (segment, error) {
 func (l *Log) rebuildIndex(s segment, from int64) (segment, error) {
 	l.logger.Info("rebuilding an index", "segment", s.file.path())
 	valid := newSegment(s.file)
+	valid.generation = s.generation
 	scan := scan{file: s.file, size: s.size, next: s.base, bound: s.next, accept: valid.add}
 	if _, err := scan.run(context.Background()); err != nil {
 		return s, err

@@ -73,6 +73,9 @@ func (r *recovery) run(ctx context.Context) (err error) {
 		r.state = *recorded
 	}
 	r.checkpointed, r.young, r.changed = ok, r.names.has(markYoung), !ok || r.names.has(markYoung)
+	if err := r.resolveSwap(); err != nil {
+		return err
+	}
 	r.findStart()
 	if err := r.examine(ctx); err != nil {
 		return err

@@ -11,7 +11,7 @@ import (
 // returns the state just before, together with a *damageError. It needs all turns.
 func (l *Log) rewind(ctx context.Context, offset int64) (*state, error) {
 	l.mu.Lock()
-	old := state{start: l.state.start, segments: slices.Clone(l.state.segments), epochs: l.state.epochs}
+	old := state{start: l.state.start, segments: slices.Clone(l.state.segments), epochs: l.state.epochs, compacted: l.state.compacted}
 	l.mu.Unlock()
 	if old.active() == nil {
 		return &state{start: old.start}, nil
@@ -23,11 +23,12 @@ func (l *Log) rewind(ctx context.Context, offset int64) (*state, error) {
 	err = l.walk(ctx, s.end(), offset, func(b Batch) {
 		from := &old.segments[old.segmentsBefore(b.BaseOffset())]
 		s.add(from.file, infoOf(b), from.appendedMilli)
+		s.active().firstMilli, s.active().generation = from.firstMilli, from.generation
 	})
 	if err != nil && !errors.Is(err, ErrCorrupt) {
 		return nil, err
 	}
-	s.epochs = old.epochs.before(s.end())
+	s.epochs, s.compacted = old.epochs.before(s.end()), old.compacted.before(s.end())
 	s.settle(old.start)
 	if active := s.active(); active != nil && active.index == nil {
 		return l.unseal(ctx, s, err)
@@ -114,8 +115,9 @@ func (l *Log) install(s *state) {
 		kept := s.find(old.base)
 		return kept != nil && kept.file == old.file
 	})
-	l.state, l.synced = *s, s.end()
+	l.state, l.synced, l.sealedBefore = *s, s.end(), 0
 	l.cuts++
+	l.rewinds++
 	l.mu.Unlock()
 	retire(gone)
 }

@@ -9,7 +9,8 @@ import (
 
 // An index file's payload, in varints. The checkpoint holds summaries and entries too.
 //
-//	summary: base offset | next offset | size | latest record time | time of last append
+//	summary: base offset | next offset | size | latest record time | times of first and last append |
+//	    generation
 //	count of entries, each:
 //	    offset | position | latest record time before that position
 const indexMagic = "RLIX"
@@ -55,7 +56,9 @@ type segment struct {
 	base, next    int64
 	size          int64
 	maxMilli      int64 // the latest record time
+	firstMilli    int64 // the first append
 	appendedMilli int64 // the last append by this machine's clock; never earlier than the truth
+	generation    int64 // rises with each rewrite, which may leave the size as it was
 
 	index     []indexEntry // nil once the segment is sealed and its index is on disk
 	producers []byte       // the snapshot at base; nil once it is on disk
@@ -73,7 +76,7 @@ func (s *segment) add(b batchInfo) {
 }
 
 func (s *segment) sameExtent(other *segment) bool {
-	return s.base == other.base && s.next == other.next && s.size == other.size
+	return s.base == other.base && s.next == other.next && s.size == other.size && s.generation == other.generation
 }
 
 // entriesUpTo counts the index entries at or below offset.
@@ -88,12 +91,13 @@ func (s *segment) offsetNear(unixMilli int64) int64 {
 }
 
 func (s *segment) appendSummary(dst []byte) []byte {
-	return appendFields(dst, s.base, s.next, s.size, s.maxMilli, s.appendedMilli)
+	return appendFields(dst, s.base, s.next, s.size, s.maxMilli, s.firstMilli, s.appendedMilli, s.generation)
 }
 
 func (s *segment) readSummary(r *fieldReader) {
 	s.base = r.atLeast(0)
-	s.next, s.size, s.maxMilli, s.appendedMilli = r.above(s.base), r.above(0), r.int64(), r.int64()
+	s.next, s.size, s.maxMilli = r.above(s.base), r.above(0), r.int64()
+	s.firstMilli, s.appendedMilli, s.generation = r.int64(), r.int64(), r.atLeast(0)
 }
 
 func (s *segment) appendEntries(dst []byte) []byte {

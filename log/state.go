@@ -16,6 +16,7 @@ type state struct {
 	epochs    epochTable
 	producers producerTable
 	recent    recentBatches
+	compacted compacted
 }
 
 // active returns the last segment, or nil.
@@ -52,6 +53,7 @@ func (s *state) add(f *segmentFile, b batchInfo, nowMilli int64) {
 	if active == nil || active.file != f {
 		s.segments, s.recent = append(s.segments, newSegment(f)), recentBatches{}
 		active = s.active()
+		active.firstMilli = nowMilli
 		if f.base > 0 {
 			active.producers = encodeProducers(s.producers)
 		}

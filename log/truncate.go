@@ -138,7 +138,6 @@ func (l *Log) dropSegments(start int64) error {
 	}
 	retire(dropped)
 	return l.dir.removeWhere(func(n fileName) bool {
-		ofSegment := n.kind == kindSegment || n.kind == kindIndex || n.kind == kindProducers
-		return ofSegment && n.offset < keepFrom || n.kind == markStart && n.offset < start
+		return n.ofSegment() && n.offset < keepFrom || n.kind == markStart && n.offset < start
 	})
 }
