@@ -2,6 +2,7 @@ package replog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -9,51 +10,69 @@ import (
 	"time"
 
 	"github.com/replog/replog/internal/consume"
+	"github.com/replog/replog/internal/group"
 )
 
 // Consumer reads committed records, in order within each partition, and follows leaders as they
-// change. One goroutine at a time may use Poll or Records. Any goroutine may call the rest, also
-// from inside a Records loop, and none of those waits for the network.
+// change. One goroutine at a time may use Poll, Records or Run. Any goroutine may call the rest,
+// also from inside a Records loop or a handler.
+//
+// A record is finished once the caller has come back for more or has committed it, or its handler
+// has returned nil. Automatic commits cover only finished records, so a group skips none.
 type Consumer struct {
 	reader                 *consume.Reader
+	member                 *group.Member // nil without a group
 	release                func()
 	pollRecords, pollBytes int
 	polling                atomic.Bool
 }
 
-var errPolling = fmt.Errorf("%w: another Poll or Records loop is running on this consumer: use one at a time", ErrInvalidConfig)
+var errPolling = fmt.Errorf("%w: another Poll, Records loop or Run is running on this consumer: use one at a time", ErrInvalidConfig)
 
-// NewConsumer returns a consumer, which starts fetching at once. It closes with the client.
+// NewConsumer returns a consumer, which joins its group and starts fetching at once, without
+// waiting for either. It closes with the client.
 func (c *Client) NewConsumer(cfg ConsumerConfig) (*Consumer, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
 	cfg = cfg.withDefaults()
 	settings := consume.Config{Router: c.router, Codec: c.codec, Logger: c.logger, PrefetchBytes: cfg.PrefetchBytes}
-	if !cfg.OutOfRange.nowhere {
+	settings.QuietIfMissing = cfg.subscribes() // the group takes such a partition away
+	if cfg.OutOfRange != NoReset() {
 		settings.OutOfRange = &cfg.OutOfRange.start
 	}
-	reader := consume.NewReader(settings)
-	release, err := c.adopt(reader)
-	if err != nil {
-		_ = reader.Close() // never fails
+	consumer := &Consumer{reader: consume.NewReader(settings), pollRecords: cfg.MaxPollRecords, pollBytes: cfg.PrefetchBytes}
+	consumer.assign(c, cfg)
+	var err error
+	if consumer.release, err = c.adopt(consumerParts{consumer}); err != nil {
+		_ = consumerParts{consumer}.Close() // it has nothing to commit
 		return nil, err
 	}
+	return consumer, nil
+}
+
+func (c *Consumer) assign(client *Client, cfg ConsumerConfig) {
+	if cfg.Group != "" {
+		c.member = group.New(cfg.forMember(client, c.reader))
+		return
+	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(cfg.Topics))) {
-		reader.Follow(name, cfg.Start.start)
+		c.reader.Follow(name, cfg.Start.start)
 	}
 	for _, tp := range cfg.Partitions {
-		reader.Add(tp, cfg.Start.start)
+		c.reader.Add(tp, cfg.Start.start)
 	}
-	return &Consumer{reader: reader, release: release, pollRecords: cfg.MaxPollRecords, pollBytes: cfg.PrefetchBytes}, nil
 }
 
 // Poll waits for at least one record, and returns those at hand. It returns records or an error,
 // never both, so a Poll that ctx ends has consumed nothing.
 //
-// Only ErrClosed is final. A *ForkError, *GapError or *TopicRecreatedError comes once, in its place
-// among a partition's records, and reading goes on as the type describes. Failures that pass by
-// themselves are retried; if one lasts until ctx ends, the error wraps it beside the context's.
+// A *ForkError, *GapError or *TopicRecreatedError comes once, in its place among a partition's
+// records, and reading goes on as the type describes. Failures that pass by themselves are retried;
+// if one lasts until ctx ends, the error wraps it beside the context's.
+//
+// ErrClosed is final. So are ErrFencedInstance, ErrInconsistentProtocol, ErrGroupFull, and the
+// ErrInvalidConfig for an Assignor's bad result: the consumer is out of its group, and should be closed.
 func (c *Consumer) Poll(ctx context.Context) ([]Record, error) {
 	if c.polling.Swap(true) {
 		return nil, errPolling
@@ -61,7 +80,7 @@ func (c *Consumer) Poll(ctx context.Context) ([]Record, error) {
 	defer c.polling.Store(false)
 	var run consume.Run
 	if err := c.reader.Take(ctx, &run, c.pollRecords); err != nil {
-		return nil, readError(err)
+		return nil, c.explain(ctx, err)
 	}
 	var records []Record
 	for bytes := 0; len(run.Records) > 0; {
@@ -79,7 +98,7 @@ func (c *Consumer) Poll(ctx context.Context) ([]Record, error) {
 // one that Poll could return; to read on, call it again.
 //
 // The record on which the loop is left is unfinished, and is the next that its partition gives.
-// To be done with it, Seek to its Next.
+// To be done with it, call Commit, or Seek to its Next.
 func (c *Consumer) Records(ctx context.Context) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		if c.polling.Swap(true) {
@@ -99,7 +118,7 @@ func (c *Consumer) Records(ctx context.Context) iter.Seq2[Record, error] {
 		for {
 			// One at a time, so that a Seek or Pause holds from the very next record.
 			if err := c.reader.Take(ctx, &run, 1); err != nil {
-				yield(Record{}, readError(err))
+				yield(Record{}, c.explain(ctx, err))
 				return
 			}
 			record.fill(&run, 0)
@@ -111,8 +130,49 @@ func (c *Consumer) Records(ctx context.Context) iter.Seq2[Record, error] {
 	}
 }
 
+// explain gives a read's error its public type, and adds what keeps the group from working.
+func (c *Consumer) explain(ctx context.Context, err error) error {
+	if c.member != nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		if trouble := c.member.Trouble(); trouble != nil {
+			return fmt.Errorf("%w: %w", err, trouble)
+		}
+	}
+	return readError(err)
+}
+
+// Run calls handler with every record until ctx ends or something fails: with each partition's
+// records in order, and with different partitions concurrently. A slow partition holds up no other.
+// Only a record for which handler returned nil is finished. Unless commits are manual, Run commits
+// those before it returns.
+//
+// A handler's context ends when its partition is revoked or lost, or Run is ending. An error that
+// it returns after that only leaves the record unfinished. Any other error of a handler ends Run,
+// and so does any error that Poll could return, including those after which reading can go on. Run
+// returns it, or else ctx's, once every handler has returned. To read on, call Run again.
+//
+// The time in Run counts as polling, however long a handler takes.
+func (c *Consumer) Run(ctx context.Context, handler func(context.Context, Record) error) error {
+	if handler == nil {
+		return fmt.Errorf("%w: Run needs a handler", ErrInvalidConfig)
+	}
+	if c.polling.Swap(true) {
+		return errPolling
+	}
+	defer c.polling.Store(false)
+	err := c.reader.Serve(ctx, func(ctx context.Context, run *consume.Run) error {
+		var record Record
+		record.fill(run, 0)
+		return handler(ctx, record)
+	})
+	if c.member != nil {
+		c.member.Checkpoint()
+	}
+	return readError(err)
+}
+
 // Seek has a partition read from an offset on. No Poll that starts later returns what was fetched
-// before. With Topics, it may be called before the partition shows in Assignment.
+// before. With Topics and no Group, it may be called before the partition shows in Assignment. In a
+// group, the new position is committed like any other, and lasts while the partition is this member's.
 func (c *Consumer) Seek(tp TopicPartition, to Offset) error {
 	if err := checkOffset(tp, to); err != nil {
 		return err
@@ -136,13 +196,31 @@ func (c *Consumer) Resume(partitions ...TopicPartition) error {
 	return c.reader.SetPaused(partitions, false)
 }
 
-// Assignment returns the partitions being read, sorted, paused ones included. With Topics, those
-// are the ones heard of so far.
-func (c *Consumer) Assignment() []TopicPartition { return c.reader.Assignment() }
+// Assignment returns the partitions being read, sorted, paused ones included. With Topics and no
+// Group, those are the ones heard of so far.
+func (c *Consumer) Assignment() []TopicPartition {
+	if c.member != nil {
+		return c.member.Assignment()
+	}
+	return c.reader.Assignment()
+}
 
-// Close stops fetching, and ends a running Poll with ErrClosed. It waits for no node, and is safe
-// to repeat.
+// Close stops fetching, and ends a running Poll or Run with ErrClosed. It is safe to repeat.
+//
+// Without a group it waits for no node. With one, it commits what is finished unless commits are
+// manual, calls OnRevoked, and leaves unless the member is static. That takes at most about three
+// seconds, and the error is the commit's.
 func (c *Consumer) Close() error {
 	defer c.release()
-	return c.reader.Close()
+	return consumerParts{c}.Close()
+}
+
+// consumerParts closes a consumer on its client's behalf.
+type consumerParts struct{ *Consumer }
+
+func (c consumerParts) Close() (err error) {
+	if c.member != nil {
+		err = c.member.Close()
+	}
+	return errors.Join(err, c.reader.Close())
 }

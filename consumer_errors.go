@@ -5,7 +5,21 @@ import (
 	"fmt"
 
 	"github.com/replog/replog/internal/consume"
+	"github.com/replog/replog/internal/group"
 )
+
+// ErrNotOwner means that a commit was refused for partitions that have been revoked or lost since
+// their records were taken, or were never this member's. Their owner reads those records again.
+var ErrNotOwner = group.ErrNotOwner
+
+// NoOffsetError says that the group has no committed offset for a partition, and that
+// ConsumerConfig.Start is NoReset. It comes about once a second, between the other partitions'
+// records, until a Seek.
+type NoOffsetError struct{ Partition TopicPartition }
+
+func (e *NoOffsetError) Error() string {
+	return fmt.Sprintf("partition %s: the group has no committed offset: Seek, reset the group's offsets, or choose another Start", e.Partition)
+}
 
 // ForkError says that records that were read are no longer in the partition, and that others may
 // take their offsets. Only an unclean election, or power loss with a SyncInterval, can cause it.
@@ -53,8 +67,11 @@ func (e *TopicRecreatedError) Error() string {
 	return fmt.Sprintf("partition %s: the topic was deleted and created again: its ID was %s and is %s", e.Partition, e.OldID, e.NewID)
 }
 
-// readError gives a jump its public type.
+// readError gives the reader's errors their public types.
 func readError(err error) error {
+	if unplaced, ok := errors.AsType[*consume.Unplaced](err); ok {
+		return &NoOffsetError{Partition: unplaced.Partition}
+	}
 	jump, ok := errors.AsType[*consume.Jump](err)
 	switch {
 	case !ok:

@@ -1,0 +1,161 @@
+package group
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/replog/replog/coordinator"
+	"github.com/replog/replog/internal/backoff"
+	"github.com/replog/replog/internal/consume"
+	"github.com/replog/replog/internal/protocol"
+	"github.com/replog/replog/replica"
+)
+
+const (
+	// startPatience is how long OnAssigned waits for start positions to be committed. A partition
+	// that has no leader must not hold up the others, or the group.
+	startPatience = time.Second
+	retryPause    = time.Second
+	// sizePrefix begins the metadata of offsets, unless Start is the beginning anyway. The number
+	// after it is how many partitions the topic had when the group began to read it. Without it, a
+	// partition that was added could not be told from one whose start another member has yet to commit.
+	sizePrefix = "replog.partitions="
+)
+
+// adopt begins to read the partitions of a grant that are new to the member.
+func (m *Member) adopt(t *term, g grant) {
+	added := m.reserve(t, slices.SortedFunc(maps.Keys(g.partitions), consume.Compare), false)
+	if len(added) == 0 || !m.begin(t, added) {
+		return
+	}
+	added = m.update(added, func(h *holding) { h.visible = true })
+	m.tell(t.open, m.cfg.OnAssigned, partitionsOf(added))
+	m.update(added, func(h *holding) {
+		h.announced = true
+		m.releaseIfReady(h)
+	})
+}
+
+// begin positions reserved partitions. It reports false if Close or the term's end came first.
+func (m *Member) begin(t *term, added []*holding) bool {
+	committed, ok := m.committedOffsets(t.open)
+	if !ok {
+		return false
+	}
+	sizes := m.firstSizes(committed)
+	var unsafe []*holding
+	m.update(added, func(h *holding) {
+		start, safe := m.startOf(h, committed, sizes(h.tp.Topic))
+		m.reader.Begin(h.tp, start)
+		if h.started = safe; !safe {
+			unsafe = append(unsafe, h)
+		}
+		m.releaseIfReady(h)
+	})
+	if len(unsafe) == 0 {
+		return true
+	}
+	pinned := make(chan struct{})
+	t.workers.Go(func() {
+		defer close(pinned)
+		m.pin(t, unsafe)
+	})
+	select {
+	case <-pinned:
+	case <-time.After(startPatience):
+	}
+	return t.open.Err() == nil
+}
+
+func (m *Member) committedOffsets(ctx context.Context) (map[replica.TopicPartition]coordinator.Offset, bool) {
+	committed := map[replica.TopicPartition]coordinator.Offset{}
+	for {
+		err := m.atCoordinator(ctx, 0, func(ctx context.Context, groups protocol.Groups) error {
+			offsets, err := groups.CommittedOffsets(ctx, m.cfg.Group)
+			for _, o := range offsets {
+				committed[o.Partition] = o
+			}
+			return err
+		})
+		if err == nil || !backoff.Sleep(ctx, retryPause) {
+			return committed, err == nil
+		}
+	}
+}
+
+// firstSizes returns a function for the number of partitions that a topic had when the group began
+// to read it. In doubt it is too low, which repeats records rather than skipping them.
+func (m *Member) firstSizes(committed map[replica.TopicPartition]coordinator.Offset) func(topic string) int {
+	sizes := map[string]int{}
+	for tp, o := range committed {
+		digits, noted := strings.CutPrefix(o.Metadata, sizePrefix)
+		n, err := strconv.Atoi(digits)
+		if !noted || err != nil {
+			if n = 0; m.cfg.Start == consume.Nowhere() {
+				continue // failing skips nothing
+			}
+		}
+		if least, ok := sizes[tp.Topic]; !ok || n < least {
+			sizes[tp.Topic] = n
+		}
+	}
+	return func(topic string) int {
+		if n, ok := sizes[topic]; ok {
+			return n
+		}
+		return size(m.first[topic])
+	}
+}
+
+// startOf returns where to read from, and whether the next owner would find the same place without
+// a commit. It needs mu.
+func (m *Member) startOf(h *holding, committed map[replica.TopicPartition]coordinator.Offset, firstSize int) (_ consume.Start, safe bool) {
+	var beginning consume.Start
+	if m.cfg.Start != beginning {
+		h.metadata = sizePrefix + strconv.Itoa(firstSize)
+	}
+	if o, ok := committed[h.tp]; ok {
+		at := consume.Offset{At: o.At, TopicID: o.TopicID, LeaderEpoch: o.LeaderEpoch}
+		if h.sequence == 0 { // or else a commit has overtaken the answer
+			h.sent, h.covered, h.stored = at, at, true
+		}
+		return consume.At(at), true
+	}
+	if int(h.tp.Partition) >= firstSize {
+		// One that does not exist has no offset to commit, and must say that it does not.
+		return beginning, m.cfg.Start == beginning || !m.joins()
+	}
+	return m.cfg.Start, m.cfg.Start == beginning || m.cfg.Start == consume.Nowhere()
+}
+
+// pin commits start positions as they are looked up, and only then has their partitions read.
+func (m *Member) pin(t *term, pending []*holding) {
+	for {
+		var placed []*holding
+		m.reader.Await(t.open, func() bool {
+			pending = slices.DeleteFunc(m.update(pending, func(*holding) {}), func(h *holding) bool {
+				if !m.reader.Progress(h.tp).Placed {
+					return false
+				}
+				placed = append(placed, h)
+				return true
+			})
+			return len(placed) > 0 || len(pending) == 0
+		})
+		if len(placed) == 0 {
+			return
+		}
+		if err := m.commitStarts(t, placed); err == nil {
+			m.update(placed, func(h *holding) {
+				h.started = true
+				m.releaseIfReady(h)
+			})
+		} else if pending = append(pending, placed...); !backoff.Sleep(t.open, retryPause) {
+			return
+		}
+	}
+}
