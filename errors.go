@@ -22,6 +22,8 @@ var (
 	ErrNotLeader = replica.ErrNotLeader
 	// ErrMessageTooLarge means that a message does not fit its topic's MaxBatchBytes.
 	ErrMessageTooLarge = replica.ErrMessageTooLarge
+	// ErrKeyRequired means that a message for a compacted topic has a nil key.
+	ErrKeyRequired = replica.ErrKeyRequired
 	// ErrOffsetOutOfRange means that an offset is before a partition's start or past its end.
 	ErrOffsetOutOfRange = replica.ErrOffsetOutOfRange
 	// ErrDuplicateNodeID means that another live node has this node's ID.

@@ -50,11 +50,15 @@ func (m *Manager) Append(ctx context.Context, req AppendRequest) (*Pending, erro
 	// Checked before validation too, which is the costly part.
 	p.mu.Lock()
 	_, err = p.admitAppend(req)
+	validate := (*log.Codec).Validate
+	if p.config.Compacts() {
+		validate = (*log.Codec).ValidateKeyed
+	}
 	p.mu.Unlock()
 	if err != nil {
 		return nil, err
 	}
-	if err := m.codec.Validate(req.Batch); err != nil {
+	if err := validate(m.codec, req.Batch); err != nil {
 		return nil, err
 	}
 	return p.append(ctx, req)

@@ -35,6 +35,7 @@ func (p *partition) begin(c chore) {
 	p.chore = c
 	p.settle()
 	p.cancelSyncTimer()
+	p.abandonCleaning()
 	if c != closing {
 		p.dir.janitors.add(p)
 	}

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -11,9 +12,9 @@ import (
 
 // cursor is the leader's side of one standing fetch.
 type cursor struct {
-	feed    *feed
-	fetch   standingFetch
-	durable atomic.Int64
+	feed                      *feed
+	fetch                     standingFetch
+	durable, start, compacted atomic.Int64 // as the follower last reported them
 	// partition is nil while the cursor is an orphan.
 	partition atomic.Pointer[partition]
 	queued    bool // guarded by feed.mu
@@ -27,11 +28,12 @@ type cursor struct {
 	next          int64
 	sentWatermark int64
 	sentStart     int64
+	sentHorizon   int64
 }
 
 func openCursor(f *feed, fetch standingFetch) *cursor {
 	c := &cursor{feed: f, fetch: fetch, next: fetch.Offset}
-	c.durable.Store(fetch.Durable)
+	c.store(fetch.Durable, fetch.Clean)
 	f.m.mu.Lock()
 	p := f.m.partitions[fetch.Partition]
 	if p == nil {
@@ -111,12 +113,19 @@ func (p *partition) examine(c *cursor) {
 // count credits the follower with what it has acknowledged, if its log is known to match.
 func (p *partition) count(c *cursor) {
 	if c.fork == nil {
+		p.noteCleanliness(c.feed.hello.From.Node, cleanliness{Start: c.start.Load(), Compacted: c.compacted.Load()})
 		p.lead.reached(c.feed.hello.From, c.durable.Load(), time.Now())
 	}
 }
 
-func (c *cursor) acknowledge(durable int64) {
+func (c *cursor) store(durable int64, clean cleanliness) {
 	c.durable.Store(durable)
+	c.start.Store(clean.Start)
+	c.compacted.Store(clean.Compacted)
+}
+
+func (c *cursor) acknowledge(ack durableAck) {
+	c.store(ack.Durable, ack.Clean)
 	p := c.partition.Load()
 	if p == nil {
 		return
@@ -152,11 +161,11 @@ func (c *cursor) fill(chunks []chunk, payload []byte) ([]chunk, []byte) {
 		payload = c.readBatches(p, payload)
 		out.Bytes = len(payload) - before
 	}
-	out.HighWatermark = p.highWatermark
-	if !p.serves(c) || out.Bytes == 0 && out.HighWatermark == c.sentWatermark && out.Start == c.sentStart {
+	out.HighWatermark, out.Horizon = p.highWatermark, p.cleaning.horizon
+	if !p.serves(c) || out.Bytes == 0 && out.HighWatermark == c.sentWatermark && out.Start == c.sentStart && out.Horizon == c.sentHorizon {
 		return chunks, payload
 	}
-	c.sentWatermark, c.sentStart = out.HighWatermark, out.Start
+	c.sentWatermark, c.sentStart, c.sentHorizon = out.HighWatermark, out.Start, out.Horizon
 	return append(chunks, out), payload
 }
 
@@ -174,7 +183,7 @@ func (c *cursor) readBatches(p *partition, payload []byte) []byte {
 	if !p.serves(c) { // The log may have been cut and rewritten meanwhile.
 		return payload
 	}
-	p.readFailed = err != nil
+	p.readFailed = err != nil && !errors.Is(err, log.ErrOutOfRange) // The start may have moved.
 	if err != nil || len(grown) == len(payload) {
 		c.feed.sendSoon(c)
 		return payload

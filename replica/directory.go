@@ -70,6 +70,7 @@ type directory struct {
 	failed         atomic.Bool
 
 	syncers, janitors workers
+	trimmers          workers
 	unsaved           partitionSet
 	checkpointNow     chan struct{}
 	manifestStale     atomic.Bool
@@ -82,6 +83,7 @@ func lockDirectory(m *Manager, storage log.Storage, path string) (*directory, er
 		m: m, storage: storage, path: path,
 		syncers:       workers{m: m, limit: maxSyncs, job: (*partition).sync},
 		janitors:      workers{m: m, limit: maxChores, job: (*partition).doChore},
+		trimmers:      workers{m: m, limit: maxTrims, job: (*partition).trim},
 		checkpointNow: make(chan struct{}, 1),
 		manifestLock:  make(chan struct{}, 1),
 	}

@@ -1,8 +1,8 @@
 // Package replica keeps a node's copies of partitions in step with their leaders.
 //
-// It owns the log directories, the leader and follower roles, the high watermark and the ISR as a
-// leader sees it. It does not know how leaders are chosen or where metadata is stored. Whoever
-// runs a [Manager] has two duties:
+// It owns the log directories, the leader and follower roles, the high watermark, the ISR as a
+// leader sees it, and when logs are trimmed and compacted. It does not know how leaders are chosen
+// or where metadata is stored. Whoever runs a [Manager] has two duties:
 //
 //  1. Carry each [Manager.Report] to the controller.
 //  2. Pass the controller's decisions, in order, to [Manager.Apply].

@@ -1,6 +1,9 @@
 package replica
 
-import "github.com/replog/replog/internal/errcode"
+import (
+	"github.com/replog/replog/internal/errcode"
+	"github.com/replog/replog/log"
+)
 
 // These are matched with errors.Is, also across the network.
 var (
@@ -18,6 +21,8 @@ var (
 	ErrTopicExists = errcode.New("topic_exists", "topic already exists")
 	// ErrMessageTooLarge means that a batch is larger than its topic allows.
 	ErrMessageTooLarge = errcode.New("message_too_large", "message too large")
+	// ErrKeyRequired means that a record for a compacted topic has a nil key.
+	ErrKeyRequired = log.ErrKeyRequired
 	// ErrOffsetOutOfRange means that an offset is before a partition's start or past its end.
 	ErrOffsetOutOfRange = errcode.New("offset_out_of_range", "offset out of range")
 	// ErrOutcomeUnknown marks a failed write that may yet appear. Any other failed write never does.

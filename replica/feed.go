@@ -110,7 +110,7 @@ func (f *feed) receive(context.Context) error {
 		}
 		for _, ack := range msg.Acks {
 			if c := cursors[ack.Ticket]; c != nil {
-				c.acknowledge(ack.Durable)
+				c.acknowledge(ack)
 			}
 		}
 	}

@@ -87,6 +87,13 @@ func (fl *following) offer(durable int64) {
 	}
 }
 
+// announce has the leader told how far the follower has cleaned.
+func (fl *following) announce() {
+	fl.fetcher.mu.Lock()
+	defer fl.fetcher.mu.Unlock()
+	fl.fetcher.enqueue(fl)
+}
+
 func (fl *following) end() {
 	f := fl.fetcher
 	f.mu.Lock()
@@ -210,13 +217,13 @@ func (fl *following) tell(msg *followerMessage) {
 	}
 	fl.told = p.durable()
 	if fl.asked {
-		msg.Acks = append(msg.Acks, durableAck{Ticket: fl.ticket, Durable: fl.told})
+		msg.Acks = append(msg.Acks, durableAck{Ticket: fl.ticket, Durable: fl.told, Clean: p.cleanliness()})
 		return
 	}
 	fl.asked = true
 	msg.Fetches = append(msg.Fetches, standingFetch{
 		Ticket: fl.ticket, Partition: p.id, LeaderEpoch: fl.leaderEpoch,
-		Offset: p.log.End(), LastEpoch: p.log.LastEpoch(), Durable: fl.told,
+		Offset: p.log.End(), LastEpoch: p.log.LastEpoch(), Durable: fl.told, Clean: p.cleanliness(),
 	})
 }
 

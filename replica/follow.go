@@ -52,6 +52,7 @@ func (p *partition) extend(ctx context.Context, fl *following, c chunk, batches 
 		if known := min(c.HighWatermark, p.log.End()); known > p.highWatermark {
 			p.setHighWatermark(known)
 		}
+		p.adoptCleaning(c)
 	})
 }
 
@@ -70,11 +71,16 @@ func (p *partition) cut(ctx context.Context, fl *following, fork EpochEnd, leade
 			return fmt.Errorf("%w: node %d differs from offset %d, and the high watermark is %d",
 				errCutsCommitted, p.state.Leader, offset, p.highWatermark)
 		}
+		if offset < p.log.Compacted() || offset < p.highWatermark && p.config.Compacts() {
+			offset = leaderStart // The records that go may have superseded some that the leader has.
+		}
+		p.abandonCleaning()
 		if uncommits = offset < p.highWatermark; uncommits {
 			p.setHighWatermark(offset)
 		}
 		return nil
 	}, func() error {
+		p.cleaning.running.Wait()
 		// The old high watermark must not be on disk when other records take its offsets.
 		if uncommits {
 			if err := p.dir.saveManifest(); err != nil {

@@ -17,7 +17,7 @@ type leadership struct {
 	// epochStart is the log end offset when the epoch began. An earlier leader may have committed
 	// anything below it.
 	epochStart    int64
-	end           int64
+	start, end    int64
 	highWatermark int64
 	replicas      []progress // the leader's own included
 
@@ -32,6 +32,7 @@ type leadership struct {
 // progress is how far one replica has come.
 type progress struct {
 	Member
+	cleanliness
 	// durable is the offset below which the replica counts as holding the leader's records. It is
 	// -1 until the replica's log has been found to match.
 	durable int64
@@ -164,7 +165,7 @@ func (l *leadership) grow(nodes map[NodeID]Node, now time.Time) bool {
 	return l.propose(func(p *progress) bool {
 		node := nodes[p.Node]
 		usable := p.fetching && node.Live && !node.Stopping && node.Epoch == p.NodeEpoch
-		return l.inISR(p.Node) || usable && p.durable >= max(l.highWatermark, l.epochStart) && !l.lags(p, now)
+		return l.inISR(p.Node) || usable && p.Start >= l.start && p.durable >= max(l.highWatermark, l.epochStart) && !l.lags(p, now)
 	})
 }
 

@@ -70,6 +70,9 @@ type Manager struct {
 	retired       partitionSet // those whose logs are yet to be deleted or set aside
 	reportChanged chan struct{}
 
+	agenda    *agenda
+	compactor workers // only one, so that the node has one key map at a time
+
 	mu         sync.Mutex
 	partitions map[PartitionID]*partition
 	fetchers   map[NodeID]*fetcher
@@ -97,6 +100,7 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 		return nil, err
 	}
 	m.spawn(m.sweep)
+	m.spawn(func() { m.agenda.run(m.ctx, (*partition).visit) })
 	for _, d := range m.dirs {
 		m.spawn(d.keepCheckpoints)
 	}
@@ -116,6 +120,7 @@ func newManager(cfg Config) *Manager {
 		feeds:         map[*feed]struct{}{},
 		exclusive:     make(chan struct{}, 1),
 	}
+	m.agenda, m.compactor = newAgenda(), workers{m: m, limit: 1, job: (*partition).compact}
 	if m.transport == nil {
 		m.transport = transport.TCP()
 	}

@@ -27,11 +27,13 @@ type standingFetch struct {
 	Offset      int64 // the follower's log end offset
 	LastEpoch   int32 // the leader epoch of its last batch
 	Durable     int64
+	Clean       cleanliness `codec:",omitempty"`
 }
 
 type durableAck struct {
 	Ticket  ticket
 	Durable int64
+	Clean   cleanliness `codec:",omitempty"`
 }
 
 // leaderMessage is followed by the batches of its chunks, in order, as the frame's payload.
@@ -44,6 +46,7 @@ type chunk struct {
 	Bytes         int
 	Start         int64
 	HighWatermark int64
+	Horizon       int64 `codec:",omitempty"` // every replica has compacted below it
 	// Fork, if set, ends the fetch: the follower must cut its log and ask again.
 	Fork *EpochEnd `codec:",omitempty"`
 }

@@ -48,7 +48,8 @@ type partition struct {
 	// readFailed is true if the present leadership's last read for a follower failed.
 	readFailed bool
 
-	syncing syncState
+	syncing  syncState
+	cleaning cleaning
 }
 
 func newPartition(m *Manager, dir *directory, id PartitionID, l *log.Log) *partition {
@@ -67,7 +68,7 @@ func (p *partition) name() string {
 func (p *partition) logger() *slog.Logger { return p.m.logger.With("partition", p.name()) }
 
 func (p *partition) assign(a Assignment) {
-	p.log.SetSegmentBytes(a.Config.SegmentBytes)
+	a.Config.shapeSegments(p.log)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.topic, p.config, p.state = a.Topic, a.Config, a.State
@@ -78,6 +79,7 @@ func (p *partition) assign(a Assignment) {
 	if p.state.Leader == p.m.id {
 		p.watch()
 	}
+	p.cleanSoon()
 	p.progressed()
 }
 
@@ -92,6 +94,7 @@ func (p *partition) settle() {
 		return
 	}
 	p.roleEpoch = p.state.LeaderEpoch
+	p.cleanSoon()
 	switch p.state.Leader {
 	case NoNode:
 		p.notify()
@@ -106,6 +109,7 @@ func (p *partition) startLeading() {
 	p.lead = newLeadership(p.m.id, p.m.lagTime, p.log.End(), p.highWatermark)
 	p.readFailed = false
 	p.lead.assign(p.state, p.config.MinInSyncReplicas, time.Now())
+	p.noteCleanliness(p.m.id, p.cleanliness())
 	p.watch()
 	for _, c := range p.cursors {
 		p.examine(c)
@@ -178,6 +182,9 @@ func (p *partition) review() {
 			c.feed.sendSoon(c)
 		}
 	}
+	if p.cleaning.deletions > 0 {
+		p.wakeReaders()
+	}
 	if len(p.waiters) > 0 && !p.lead.writable() {
 		p.failWaiters(p.readOnly())
 	}
@@ -185,6 +192,7 @@ func (p *partition) review() {
 
 func (p *partition) setHighWatermark(offset int64) {
 	p.highWatermark = offset
+	p.cleanSoon()
 	p.dir.manifestStale.Store(true)
 }
 

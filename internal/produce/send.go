@@ -59,6 +59,10 @@ func (p *Producer) enqueue(ctx context.Context, m *Message, done Callback) (*par
 		if err != nil {
 			return nil, err
 		}
+		if m.Key == nil && t.meta.Config.Compacts() {
+			p.router.Refresh() // in case compaction has been switched off
+			return nil, fmt.Errorf("topic %q: %w", m.Topic, replica.ErrKeyRequired)
+		}
 		err = p.addWhenRoom(ctx, t, part, &record, done)
 		if !errors.Is(err, errReplaced) || ctx.Err() != nil {
 			return part, err

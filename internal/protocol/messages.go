@@ -11,11 +11,12 @@ import (
 
 // Method numbers and field names are the wire format: add to them, never change them.
 const (
-	methodMetadata    rpc.Method[MetadataRequest, Metadata]                   = 1
-	methodChangeTopic rpc.Method[controller.TopicChange, struct{}]            = 2
-	methodAppend      rpc.Method[appendRequest, appendReply]                  = 3
-	methodFetch       rpc.Method[replica.FetchRequest, fetchReply]            = 4
-	methodOffset      rpc.Method[replica.OffsetRequest, replica.OffsetResult] = 5
+	methodMetadata      rpc.Method[MetadataRequest, Metadata]                   = 1
+	methodChangeTopic   rpc.Method[controller.TopicChange, struct{}]            = 2
+	methodAppend        rpc.Method[appendRequest, appendReply]                  = 3
+	methodFetch         rpc.Method[replica.FetchRequest, fetchReply]            = 4
+	methodOffset        rpc.Method[replica.OffsetRequest, replica.OffsetResult] = 5
+	methodDeleteRecords rpc.Method[replica.DeleteRequest, struct{}]             = 6
 )
 
 var errMalformed = errcode.New("malformed", "malformed message")

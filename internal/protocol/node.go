@@ -27,6 +27,8 @@ type Node interface {
 	Fetch(ctx context.Context, req replica.FetchRequest) ([]replica.FetchResult, error)
 	// Offset looks up an offset.
 	Offset(ctx context.Context, req replica.OffsetRequest) (replica.OffsetResult, error)
+	// DeleteRecords raises a partition's start. It is always safe to repeat.
+	DeleteRecords(ctx context.Context, req replica.DeleteRequest) error
 }
 
 // Ack is the acknowledgement that an append is owed.

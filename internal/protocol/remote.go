@@ -89,6 +89,12 @@ func (r *Remote) Offset(ctx context.Context, req replica.OffsetRequest) (replica
 	return *result, nil
 }
 
+// DeleteRecords implements Node. Since it is safe to repeat, it fails as a read does.
+func (r *Remote) DeleteRecords(ctx context.Context, req replica.DeleteRequest) error {
+	_, _, err := rpc.Call(ctx, r.calls, methodDeleteRecords, &req)
+	return readFailure(ctx, err)
+}
+
 type noAck struct{}
 
 func (noAck) Wait(context.Context) (int64, error) { return -1, nil }

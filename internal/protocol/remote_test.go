@@ -49,6 +49,8 @@ func (s *scripted) Fetch(ctx context.Context, req replica.FetchRequest) ([]repli
 	return s.results, s.err
 }
 
+func (s *scripted) DeleteRecords(context.Context, replica.DeleteRequest) error { return s.err }
+
 func (s *scripted) Offset(_ context.Context, req replica.OffsetRequest) (replica.OffsetResult, error) {
 	return replica.OffsetResult{Offset: req.UnixMilli, LastEpoch: req.LeaderEpoch}, s.err
 }

@@ -23,6 +23,7 @@ func Serve(l net.Listener, n Node, o rpc.Options) *rpc.Server {
 	rpc.HandleOrdered(s, methodAppend, h.append)
 	rpc.Handle(s, methodFetch, h.fetch)
 	rpc.Handle(s, methodOffset, h.offset)
+	rpc.Handle(s, methodDeleteRecords, h.deleteRecords)
 	h.serveGroups(s)
 	s.Serve(l)
 	return s
@@ -70,4 +71,8 @@ func (h handlers) offset(ctx context.Context, req *replica.OffsetRequest, _ []by
 	}
 	result, err := h.node.Offset(ctx, *req)
 	return &result, nil, err
+}
+
+func (h handlers) deleteRecords(ctx context.Context, req *replica.DeleteRequest, _ []byte) (*struct{}, [][]byte, error) {
+	return &struct{}{}, nil, h.node.DeleteRecords(ctx, *req)
 }

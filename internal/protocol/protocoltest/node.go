@@ -2,6 +2,7 @@ package protocoltest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -230,4 +231,9 @@ func (n *Node) Offset(ctx context.Context, req replica.OffsetRequest) (replica.O
 		return replica.OffsetResult{}, err
 	}
 	return p.offset(req), nil
+}
+
+// DeleteRecords implements protocol.Node, by refusing.
+func (*Node) DeleteRecords(context.Context, replica.DeleteRequest) error {
+	return errors.ErrUnsupported
 }
