@@ -1,7 +1,6 @@
 package replog
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -123,8 +122,4 @@ func (info *MemberInfo) decode(m coordinator.Member) {
 			info.Assignment = append(info.Assignment, TopicPartition{Topic: topic, Partition: p})
 		}
 	}
-}
-
-func orderByTopicAndPartition(a, b TopicPartition) int {
-	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/replog/replog/coordinator"
+	"github.com/replog/replog/internal/consume"
 	"github.com/replog/replog/internal/protocol"
 	"github.com/replog/replog/internal/route"
 	"github.com/replog/replog/replica"
@@ -38,7 +39,7 @@ func (c *Client) measureLag(ctx context.Context, members []MemberInfo, committed
 	ctx, cancel := context.WithTimeout(ctx, min(lagPatience, time.Until(deadline)/2))
 	defer cancel()
 
-	partitions := slices.SortedFunc(maps.Keys(owners), orderByTopicAndPartition)
+	partitions := slices.SortedFunc(maps.Keys(owners), consume.Compare)
 	topics, err := c.topicsOf(ctx, partitions)
 	infos := make([]GroupPartitionInfo, len(partitions))
 	byLeader := map[NodeID][]*GroupPartitionInfo{}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/replog/replog/coordinator"
+	"github.com/replog/replog/internal/consume"
 	"github.com/replog/replog/internal/protocol"
 	"github.com/replog/replog/replica"
 )
@@ -33,7 +34,9 @@ type OffsetReset struct {
 // ResetOffsets sets where a group will resume, and returns the offsets that it set: all that were
 // asked for, or none. Those of other partitions stay. A group that does not exist is created.
 //
-// The group must have no members, or the error matches ErrGroupNotEmpty.
+// The group must have no members, or the error matches ErrGroupNotEmpty. If a reset leaves some
+// partitions of its topics with no offset, consumers read those from their beginning, even if their
+// Start is Latest or a time.
 func (c *Client) ResetOffsets(ctx context.Context, group string, reset OffsetReset) (map[TopicPartition]Offset, error) {
 	if err := cmp.Or(coordinator.ValidateGroupName(group), reset.validate()); err != nil {
 		return nil, err
@@ -87,7 +90,7 @@ func (c *Client) resolveReset(ctx context.Context, reset OffsetReset) ([]coordin
 			partitions = append(partitions, TopicPartition{Topic: name, Partition: int32(p)})
 		}
 	}
-	slices.SortFunc(partitions, orderByTopicAndPartition)
+	slices.SortFunc(partitions, consume.Compare)
 	partitions = slices.Compact(partitions)
 
 	offsets := make([]coordinator.Offset, len(partitions))

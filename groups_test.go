@@ -282,3 +282,22 @@ func TestDescribeGroupOutlastsOfflinePartitions(t *testing.T) {
 		}
 	})
 }
+
+func TestConsumerResumesWhereItsGroupWasReset(t *testing.T) {
+	administer(t, func(t *testing.T, _ *replogtest.Cluster, client *replog.Client) {
+		resetGroup(t, client, "billing", replog.OffsetReset{Topics: []string{"orders"}, Latest: true})
+		resetGroup(t, client, "billing", ordersOffset(0, 1))
+		consumer, err := client.NewConsumer(replog.ConsumerConfig{Group: "billing", Topics: []string{"orders"}})
+		require.NoError(t, err)
+		expectValues(t, consumer, time.Second, "b c")
+		require.NoError(t, consumer.Commit(t.Context()))
+
+		info, err := client.DescribeGroup(t.Context(), "billing")
+		require.NoError(t, err)
+		require.Equal(t, replog.StickyAssignor().Name(), info.Assignor)
+		require.Equal(t, consumer.Assignment(), info.Members[0].Assignment)
+		require.Equal(t, replog.GroupPartitionInfo{Topic: "orders", MemberID: info.Members[0].ID, Committed: 3, End: 3}, info.Partitions[0])
+		require.NoError(t, consumer.Close())
+		require.NoError(t, client.DeleteGroup(t.Context(), "billing"))
+	})
+}
