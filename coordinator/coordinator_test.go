@@ -1,6 +1,7 @@
 package coordinator_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -201,6 +202,28 @@ func TestDeleteNeedsAnEmptyGroupAndLasts(t *testing.T) {
 		list, err := b.List(t.Context(), 0)
 		require.NoError(t, err)
 		assert.Equal(t, []coordinator.Description{{Group: "other", State: coordinator.Empty}}, list)
+	})
+}
+
+func TestRepeatedDeleteDoesNotCallAGroupUnknownBeforeThatIsDurable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		storage := log.NewMemStorage()
+		b := newBench(t, storage, "data")
+		require.NoError(t, b.Commit(t.Context(), commitOf(coordinator.Membership{Group: "g"}, 0, 1)))
+		synced := make(chan struct{})
+		storage.Intercept(func(op log.Op, _ string) error {
+			if op == log.OpSync {
+				<-synced
+			}
+			return nil
+		})
+		for range 2 {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			assert.ErrorIs(t, b.Delete(ctx, "g"), replica.ErrOutcomeUnknown)
+			cancel()
+		}
+		close(synced)
+		require.ErrorIs(t, b.Delete(t.Context(), "g"), coordinator.ErrUnknownGroup)
 	})
 }
 

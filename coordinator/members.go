@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -157,12 +158,14 @@ func (c *Coordinator) Delete(ctx context.Context, group string) error {
 		return err
 	}
 	var write *replica.Pending
+	var unknown error
 	err = s.do(ctx, group, func(t *tenant, _ time.Time) error {
-		switch {
-		case !t.exists():
-			return t.refusal(ErrUnknownGroup)
-		case t.State != Empty:
+		if t.State != Empty {
 			return t.refusal(ErrGroupNotEmpty)
+		}
+		// An unknown group is erased too: it may be unknown through a deletion that is not committed yet.
+		if !t.exists() {
+			unknown = t.refusal(ErrUnknownGroup)
 		}
 		err := s.erase(t)
 		write = t.lastWrite
@@ -171,5 +174,5 @@ func (c *Coordinator) Delete(ctx context.Context, group string) error {
 	if err != nil {
 		return err
 	}
-	return s.await(ctx, write)
+	return cmp.Or(s.await(ctx, write), unknown)
 }
