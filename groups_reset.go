@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,15 +16,13 @@ import (
 )
 
 // OffsetReset says which of a group's offsets to move, and where. Either set Offsets alone, or name
-// Topics or Partitions, which go to their earliest records unless Latest or Time is set.
+// Topics or Partitions, with the place that they go To.
 type OffsetReset struct {
 	// Topics stand for all their partitions.
 	Topics     []string
 	Partitions []TopicPartition
-	// Latest moves them to their ends.
-	Latest bool
-	// Time moves each to its first record dated then or later, or else to its end.
-	Time time.Time
+	// To is Earliest, Latest or AtTime. Default: Earliest.
+	To StartPoint
 	// Offsets moves partitions to given places. One that is before its partition's start or past
 	// its end is refused with ErrOffsetOutOfRange.
 	Offsets map[TopicPartition]Offset
@@ -58,12 +55,12 @@ func (c *Client) ResetOffsets(ctx context.Context, group string, reset OffsetRes
 }
 
 func (r OffsetReset) validate() error {
-	named, timed := len(r.Topics)+len(r.Partitions) > 0, !r.Time.IsZero()
+	named := len(r.Topics)+len(r.Partitions) > 0
 	switch {
 	case named == (len(r.Offsets) > 0):
 		return fmt.Errorf("%w: a reset needs either Offsets, or Topics or Partitions", ErrInvalidConfig)
-	case r.Latest && timed, !named && (r.Latest || timed):
-		return fmt.Errorf("%w: a reset takes only one of Latest, Time and Offsets", ErrInvalidConfig)
+	case r.To == NoReset(), !named && r.To != Earliest():
+		return fmt.Errorf("%w: a reset goes To Earliest, Latest or AtTime, or else to Offsets", ErrInvalidConfig)
 	}
 	var err error
 	for _, name := range r.Topics {
@@ -107,15 +104,11 @@ func (c *Client) resolveReset(ctx context.Context, reset OffsetReset) ([]coordin
 }
 
 func (c *Client) resetTarget(ctx context.Context, reset OffsetReset, tp TopicPartition) (Offset, error) {
-	switch {
-	case len(reset.Offsets) > 0:
+	if len(reset.Offsets) > 0 {
 		return reset.Offsets[tp], c.checkInRange(ctx, tp, reset.Offsets[tp])
-	case reset.Latest:
-		return c.EndOffset(ctx, tp)
-	case !reset.Time.IsZero():
-		return c.OffsetAt(ctx, tp, reset.Time)
 	}
-	return c.StartOffset(ctx, tp)
+	kind, unixMilli := reset.To.start.LookUp()
+	return c.lookUpOffset(ctx, tp, kind, unixMilli)
 }
 
 func (c *Client) checkInRange(ctx context.Context, tp TopicPartition, o Offset) error {

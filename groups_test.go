@@ -123,11 +123,11 @@ func TestResetOffsetsMovesWhatItNames(t *testing.T) {
 			reset replog.OffsetReset
 			want  string
 		}{
-			{replog.OffsetReset{Topics: []string{"orders"}, Latest: true}, "orders-0:3 orders-1:1"},
+			{replog.OffsetReset{Topics: []string{"orders"}, To: replog.Latest()}, "orders-0:3 orders-1:1"},
 			{replog.OffsetReset{Partitions: []replog.TopicPartition{ordersAt(0), ordersAt(0)}}, "orders-0:0 orders-1:1"},
-			{replog.OffsetReset{Topics: []string{"orders"}, Time: first.Records[0].Time}, "orders-0:1 orders-1:0"},
+			{replog.OffsetReset{Topics: []string{"orders"}, To: replog.AtTime(first.Records[0].Time)}, "orders-0:1 orders-1:0"},
 			{ordersOffset(0, 3), "orders-0:3 orders-1:0"},
-			{replog.OffsetReset{Topics: []string{"orders"}, Time: time.Now().Add(time.Hour)}, "orders-0:3 orders-1:1"},
+			{replog.OffsetReset{Topics: []string{"orders"}, To: replog.AtTime(time.Now().Add(time.Hour))}, "orders-0:3 orders-1:1"},
 		} {
 			set, err := client.ResetOffsets(t.Context(), "billing", step.reset)
 			require.NoError(t, err)
@@ -147,10 +147,10 @@ func TestRefusedResetMovesNothing(t *testing.T) {
 		orders := []string{"orders"}
 		for want, resets := range map[error][]replog.OffsetReset{
 			replog.ErrInvalidConfig: {
-				{}, {Latest: true}, {Topics: []string{"a/b"}}, ordersOffset(0, -1), ordersOffset(-1, 0),
-				{Topics: orders, Latest: true, Time: time.Now()},
+				{}, {To: replog.Latest()}, {Topics: []string{"a/b"}}, ordersOffset(0, -1), ordersOffset(-1, 0),
+				{Topics: orders, To: replog.NoReset()},
 				{Topics: orders, Offsets: offsets{ordersAt(0): {}}},
-				{Latest: true, Offsets: offsets{ordersAt(0): {}}},
+				{To: replog.Latest(), Offsets: offsets{ordersAt(0): {}}},
 			},
 			replog.ErrUnknownTopic: {{Topics: []string{"orders", "missing"}}, ordersOffset(2, 0)},
 			replog.ErrOffsetOutOfRange: {
@@ -285,7 +285,7 @@ func TestDescribeGroupOutlastsOfflinePartitions(t *testing.T) {
 
 func TestConsumerResumesWhereItsGroupWasReset(t *testing.T) {
 	administer(t, func(t *testing.T, _ *replogtest.Cluster, client *replog.Client) {
-		resetGroup(t, client, "billing", replog.OffsetReset{Topics: []string{"orders"}, Latest: true})
+		resetGroup(t, client, "billing", replog.OffsetReset{Topics: []string{"orders"}, To: replog.Latest()})
 		resetGroup(t, client, "billing", ordersOffset(0, 1))
 		consumer, err := client.NewConsumer(replog.ConsumerConfig{Group: "billing", Topics: []string{"orders"}})
 		require.NoError(t, err)

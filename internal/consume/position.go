@@ -38,6 +38,9 @@ func AtTime(unixMilli int64) Start { return Start{kind: replica.OffsetAtTime, un
 // Nowhere reads nothing, and has Take return an *Unplaced now and then until a Seek.
 func Nowhere() Start { return Start{nowhere: true} }
 
+// LookUp returns what to ask a leader for a Start that is neither At nor Nowhere.
+func (s Start) LookUp() (kind replica.OffsetKind, unixMilli int64) { return s.kind, s.unixMilli }
+
 // Unplaced is the error for a partition that starts Nowhere.
 type Unplaced struct{ Partition replica.TopicPartition }
 
