@@ -80,9 +80,14 @@ func (p *partition) visit(made appointment) {
 	}
 }
 
+// mayClean is false while the log is being cut, repaired or closed. It needs mu.
+func (p *partition) mayClean() bool {
+	return p.lead != nil || p.follow != nil || p.paused && p.condition == Sound && p.chore == noChore
+}
+
 // planCleaning queues the tasks that are due, and makes an appointment for the others. It needs mu.
 func (p *partition) planCleaning() {
-	if p.lead == nil && p.follow == nil {
+	if !p.mayClean() {
 		return
 	}
 	start, due := p.nextStart()
@@ -146,12 +151,12 @@ func (p *partition) compact() {
 	})
 }
 
-// clean runs a task, unless the replica has lost its role, and then lets it rest.
+// clean runs a task, unless the replica may no longer clean, and then lets it rest.
 func (p *partition) clean(t *task, rest time.Duration, complaint string, work func(context.Context) error) {
 	ctx, cancel := context.WithCancel(p.m.ctx)
 	defer cancel()
 	p.mu.Lock()
-	if t.busy = p.lead != nil || p.follow != nil; !t.busy {
+	if t.busy = p.mayClean(); !t.busy {
 		p.mu.Unlock()
 		return
 	}
@@ -222,7 +227,7 @@ func (p *partition) adoptCleaning(c chunk) {
 }
 
 // abandonCleaning forgets all plans and tells the running tasks to stop, before the log is cut or
-// closed. No task begins until the replica has a role again. It needs mu.
+// closed. It needs mu.
 func (p *partition) abandonCleaning() {
 	c := &p.cleaning
 	p.m.agenda.cancel(c.visit)

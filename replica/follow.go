@@ -45,10 +45,10 @@ func (p *partition) extend(ctx context.Context, fl *following, c chunk, batches 
 		return p.log.Replicate(batches)
 	}, func(err error) {
 		if err != nil {
-			p.pause()
-			return
+			p.pause() // If the disk is full, the leader's start may free some of it.
+		} else {
+			p.wrote(len(batches))
 		}
-		p.wrote(len(batches))
 		if known := min(c.HighWatermark, p.log.End()); known > p.highWatermark {
 			p.setHighWatermark(known)
 		}
