@@ -1,5 +1,6 @@
 // Quickstart runs a three-node cluster on loopback TCP and real directories. It writes a file's
-// lines to a replicated topic, stops a leader midway, reads everything back and verifies it.
+// lines to a replicated topic, stops a leader midway, reads everything back through a group of two
+// consumers and verifies it.
 //
 // Usage:
 //
@@ -147,35 +148,4 @@ func (d *demo) write(ctx context.Context, victim replog.NodeID) (gap time.Durati
 	go func() { stopped <- d.cluster.nodes[victim].Close() }()
 	gap, err = send(half, len(d.lines))
 	return gap, errors.Join(err, <-stopped)
-}
-
-// read consumes the topic to its end, and checks each record against the line it came from.
-func (d *demo) read(ctx context.Context) (err error) {
-	var stored int64
-	for partition := range int32(partitions) {
-		end, err := d.client.EndOffset(ctx, replog.TopicPartition{Topic: topic, Partition: partition})
-		if err != nil {
-			return err
-		}
-		stored += end.At
-	}
-	if stored != int64(len(d.lines)) {
-		return fmt.Errorf("the topic holds %d records for %d lines", stored, len(d.lines))
-	}
-
-	consumer, err := d.client.NewConsumer(replog.ConsumerConfig{Topics: []string{topic}})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, consumer.Close()) }()
-	v := newVerifier(d.lines)
-	for record, err := range consumer.Records(ctx) {
-		if err == nil {
-			err = v.check(record)
-		}
-		if err != nil || v.missing == 0 {
-			return err
-		}
-	}
-	return fmt.Errorf("%d lines did not come back", v.missing)
 }

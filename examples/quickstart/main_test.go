@@ -35,6 +35,7 @@ func TestQuickStartReadsBackEveryLineAndLeavesNoFiles(t *testing.T) {
 		var out bytes.Buffer
 		require.NoError(t, run(t.Context(), args, &out))
 		require.Contains(t, out.String(), want)
+		require.Regexp(t, `member 1 read \d+ from partitions \[\d \d\]\n  member 2 read \d+ from partitions \[\d \d\]`, out.String())
 		left, err := os.ReadDir(temp)
 		require.NoError(t, err)
 		require.Empty(t, left)
@@ -101,7 +102,7 @@ func TestReadingBackFailsOnEachKindOfFault(t *testing.T) {
 				_, err := producer.Send(t.Context(), replog.Message{Topic: topic, Partition: new(int32(r[0] - '0')), Key: r[1:2], Value: r[2:]})
 				require.NoError(t, err)
 			}
-			d := demo{client: client, lines: splitLines([]byte("a\nb\nc"))}
+			d := demo{client: client, lines: splitLines([]byte("a\nb\nc")), out: io.Discard}
 			if err := d.read(t.Context()); says == "" {
 				require.NoError(t, err)
 			} else {

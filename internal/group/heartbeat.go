@@ -15,7 +15,7 @@ import (
 // beatsPerSession leaves three fifths of a session, at worst, for finding a new coordinator.
 const beatsPerSession = 5
 
-var errLeaseEnded = fmt.Errorf("%w: the coordinator has not answered within SessionTimeout", errcode.ErrUnavailable)
+var errLeaseEnded = fmt.Errorf("%w: no heartbeat was answered within SessionTimeout", errcode.ErrUnavailable)
 
 // heartbeats renews the lease, and ends the term if it cannot.
 func (m *Member) heartbeats(t *term) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/replog/replog/coordinator"
 	"github.com/replog/replog/internal/consume"
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/route"
 	"github.com/replog/replog/replica"
 )
@@ -24,7 +25,10 @@ const (
 	leaveTimeout   = 500 * time.Millisecond
 )
 
-var errCallbackRuns = errors.New("the consumer has closed, but one of its callbacks has not returned")
+var (
+	errCallbackRuns = errors.New("the consumer has closed, but one of its callbacks has not returned")
+	errUnheard      = fmt.Errorf("%w: it has not answered yet", errcode.ErrUnavailable)
+)
 
 // Callback is told of partitions, in order.
 type Callback func(context.Context, []replica.TopicPartition)
@@ -73,10 +77,10 @@ type Member struct {
 	queued             chan struct{} // holds a token if queue may have grown
 
 	// These belong to the steward, and to the rebalance that it waits for.
-	first    map[string]*replica.Topic // the subscribed topics as they were first seen
-	surveyed int64                     // the version of first
-	own      watchList                 // the topics subscribed to by name
-	shared   watchList                 // all that the group subscribes to, if this member leads
+	first    map[string]int // the sizes of the topics when the member began, if Start needs them
+	surveyed int64          // the version of first
+	own      watchList      // the topics subscribed to by name
+	shared   watchList      // all that the group subscribes to, if this member leads
 
 	mu       sync.Mutex
 	term     *term
@@ -129,6 +133,7 @@ func New(cfg Config) *Member {
 	m.open, m.beginClose = context.WithCancel(m.ctx)
 	m.standing.who = coordinator.Membership{Group: cfg.Group, InstanceID: cfg.InstanceID}
 	m.setStable(false)
+	m.setTrouble(errUnheard)
 	t := m.beginTerm()
 	var fixed []*holding
 	if m.joins() {
@@ -207,7 +212,7 @@ func (m *Member) Trouble() error {
 		return m.trouble
 	}
 	for _, name := range m.cfg.Topics {
-		if m.standing.stable && m.cfg.Router.Cached(name) == nil {
+		if m.cfg.Router.Known(name) > 0 && m.cfg.Router.Cached(name) == nil {
 			return fmt.Errorf("topic %q: %w", name, replica.ErrUnknownTopic)
 		}
 	}

@@ -121,7 +121,7 @@ func (m *Member) join(t *term, req coordinator.JoinRequest) (joined coordinator.
 func (m *Member) sync(t *term, req coordinator.SyncRequest) (map[replica.TopicPartition]bool, error) {
 	var data []byte
 	var sent time.Time
-	err := m.atCoordinator(t.ctx, m.cfg.SessionTimeout, func(ctx context.Context, groups protocol.Groups) (err error) {
+	err := m.atCoordinator(t.ctx, m.rebalanceTimeout(), func(ctx context.Context, groups protocol.Groups) (err error) {
 		sent = time.Now()
 		data, err = groups.SyncGroup(ctx, req)
 		return err

@@ -107,7 +107,7 @@ func (m *Member) firstSizes(committed map[replica.TopicPartition]coordinator.Off
 		if n, ok := sizes[topic]; ok {
 			return n
 		}
-		return size(m.first[topic])
+		return m.first[topic]
 	}
 }
 
@@ -126,7 +126,7 @@ func (m *Member) startOf(h *holding, committed map[replica.TopicPartition]coordi
 		return consume.At(at), true
 	}
 	if int(h.tp.Partition) >= firstSize {
-		// One that does not exist has no offset to commit, and must say that it does not.
+		// Without a leader to assign it, the partition may not exist, and then has no offset to commit.
 		return beginning, m.cfg.Start == beginning || !m.joins()
 	}
 	return m.cfg.Start, m.cfg.Start == beginning || m.cfg.Start == consume.Nowhere()

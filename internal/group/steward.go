@@ -39,9 +39,9 @@ func (m *Member) steward(t *term) error {
 		cause := context.Cause(t.ctx)
 		m.cfg.Logger.Warn("consumer is out of its group", "cause", cause)
 		if final(cause) {
+			m.leave() // first, so that a caller who hears the error can join in this one's place
 			m.tellLost()
 			m.stop(cause)
-			m.leave()
 			return nil
 		}
 		if !errors.Is(cause, errIdle) {

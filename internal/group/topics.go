@@ -8,6 +8,7 @@ import (
 
 	"github.com/replog/replog/coordinator"
 	"github.com/replog/replog/internal/backoff"
+	"github.com/replog/replog/internal/consume"
 	"github.com/replog/replog/internal/protocol"
 	"github.com/replog/replog/internal/route"
 	"github.com/replog/replog/replica"
@@ -46,7 +47,7 @@ func (w *watchList) set(names []string) {
 // load returns the sizes of the topics that exist. If no node can tell, they are the cached ones.
 func (w *watchList) load(ctx context.Context) map[string]int {
 	if len(w.topics) > 0 {
-		_, _ = lookUp(ctx, w.router, protocol.MetadataRequest{Topics: slices.Collect(maps.Keys(w.topics))})
+		_, _ = lookUp(ctx, w.router, w.request())
 	}
 	sizes := map[string]int{}
 	for name, topic := range w.topics {
@@ -56,6 +57,12 @@ func (w *watchList) load(ctx context.Context) map[string]int {
 		w.topics[name] = topic
 	}
 	return sizes
+}
+
+// request asks for the topics only if they may have changed: a large one is slow to send.
+func (w *watchList) request() protocol.MetadataRequest {
+	names := slices.Collect(maps.Keys(w.topics))
+	return protocol.MetadataRequest{Topics: names, Have: w.router.Known(names...)}
 }
 
 // resized reports whether a topic has grown, appeared or gone since the last load.
@@ -94,7 +101,13 @@ func (m *Member) survey() bool {
 		names = append(names, tp.Topic)
 	}
 	m.own.set(names)
-	req := protocol.MetadataRequest{Topics: slices.Collect(maps.Keys(m.own.topics)), AllTopics: m.cfg.Pattern != nil}
+	req := m.own.request()
+	if m.cfg.Pattern != nil {
+		req.AllTopics, req.Have = true, 0
+	} else if m.cfg.Start == (consume.Start{}) {
+		m.subscribe(nil) // old and new partitions start alike, so there is nothing to wait for
+		return true
+	}
 	for limit := time.Second; m.open.Err() == nil; limit = min(2*limit, time.Minute) {
 		ctx, cancel := context.WithTimeout(m.open, limit) // so that the reason for a long wait can be told
 		md, err := lookUp(ctx, m.cfg.Router, req)
@@ -104,9 +117,12 @@ func (m *Member) survey() bool {
 		if cancel(); err != nil {
 			continue
 		}
-		m.first, m.surveyed = map[string]*replica.Topic{}, md.Version
+		m.first, m.surveyed = map[string]int{}, md.Version
+		for _, name := range names {
+			m.first[name] = size(m.cfg.Router.Cached(name))
+		}
 		for _, t := range md.Topics {
-			m.first[t.Name] = t
+			m.first[t.Name] = size(t)
 		}
 		m.subscribe(md.Topics)
 		return true
