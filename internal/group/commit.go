@@ -187,6 +187,9 @@ func (m *Member) commitPeriodically() {
 	for kept := time.Now(); ; {
 		select {
 		case <-m.open.Done():
+			if m.callbacks.Load() > 0 { // it may keep the steward from the last commit until too late
+				m.commitAll(m.ctx)
+			}
 			return
 		case <-ticker.C:
 		}

@@ -93,12 +93,13 @@ func (m *Member) extend(entries []entry, waiter func(outcome)) {
 func (m *Member) submit(ctx context.Context, choose func() []entry) outcome {
 	c, done := &commit{ctx: ctx}, make(chan outcome, 1)
 	m.mu.Lock()
+	entries := choose()
 	if stopped := m.stopped; stopped != nil {
 		m.mu.Unlock()
 		return outcome{err: stopped}
 	}
 	m.queue = append(m.queue, c)
-	m.extend(choose(), func(o outcome) { done <- o })
+	m.extend(entries, func(o outcome) { done <- o })
 	m.mu.Unlock()
 	select {
 	case o := <-done:

@@ -68,9 +68,9 @@ func (m *Member) heard(t *term, s standing, sent time.Time, err error) (pause bo
 }
 
 // renew counts the lease from when a request was sent, which is before the coordinator counts the
-// session from. It needs mu.
+// session from, and takes off a hundredth for clocks that run apart. It needs mu.
 func (m *Member) renew(t *term, sent time.Time) {
-	if lease := sent.Add(m.cfg.SessionTimeout); lease.After(t.lease) {
+	if lease := sent.Add(m.cfg.SessionTimeout / 100 * 99); lease.After(t.lease) {
 		t.lease = lease
 	}
 	m.reader.SetDeadline(t.lease)

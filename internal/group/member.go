@@ -79,7 +79,6 @@ type Member struct {
 	// These belong to the steward, and to the rebalance that it waits for.
 	first    map[string]int // the sizes of the topics when the member began, if Start needs them
 	surveyed int64          // the version of first
-	own      watchList      // the topics subscribed to by name
 	shared   watchList      // all that the group subscribes to, if this member leads
 
 	mu       sync.Mutex
@@ -125,8 +124,8 @@ func New(cfg Config) *Member {
 	m := &Member{
 		cfg: cfg, reader: cfg.Reader, closed: make(chan struct{}), committer: rand.Uint64() | 1,
 		nudge: make(chan struct{}, 1), queued: make(chan struct{}, 1),
-		own: watchList{router: cfg.Router}, shared: watchList{router: cfg.Router},
-		held: map[replica.TopicPartition]*holding{}, past: map[replica.TopicPartition]formerHoldings{},
+		shared: watchList{router: cfg.Router},
+		held:   map[replica.TopicPartition]*holding{}, past: map[replica.TopicPartition]formerHoldings{},
 	}
 	m.cfg.Logger = cfg.Logger.With("group", cfg.Group)
 	m.ctx, m.cancel = context.WithCancel(context.Background())
@@ -148,7 +147,6 @@ func New(cfg Config) *Member {
 	go func() {
 		defer close(m.closed)
 		defer m.shared.set(nil)
-		defer m.own.set(nil)
 		defer m.workers.Wait()
 		defer m.cancel()
 		if m.joins() {

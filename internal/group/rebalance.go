@@ -112,7 +112,7 @@ func (m *Member) join(t *term, req coordinator.JoinRequest) (joined coordinator.
 	m.setStable(false)
 	if t.lease.IsZero() {
 		// The group promises no such lease, but nothing is read before a sync has earned one.
-		t.lease = time.Now().Add(m.cfg.SessionTimeout)
+		m.renew(t, time.Now())
 		t.workers.Go(func() { m.heartbeats(t) })
 	}
 	return joined, nil

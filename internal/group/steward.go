@@ -142,6 +142,9 @@ func (m *Member) retire(t *term) error {
 		m.awaitFinished(t.ctx, all, handlerTimeout)
 	}
 	err := m.handOver(t, all)
+	if err != nil {
+		err = fmt.Errorf("group %q: the last commit failed, so finished records may be read again: %w", m.cfg.Group, err)
+	}
 	m.lose(t, consume.ErrClosed)
 	t.workers.Wait()
 	m.tellLost()

@@ -96,17 +96,20 @@ func lookUp(ctx context.Context, router *route.Router, req protocol.MetadataRequ
 
 // survey finds the topics that the member begins with. It reports false if Close comes first.
 func (m *Member) survey() bool {
+	if m.cfg.Pattern == nil && m.cfg.Start == (consume.Start{}) {
+		m.subscribe(nil) // old and new partitions start alike, so there is nothing to wait for
+		return true
+	}
 	names := slices.Clone(m.cfg.Topics)
 	for _, tp := range m.cfg.Partitions {
 		names = append(names, tp.Topic)
 	}
-	m.own.set(names)
-	req := m.own.request()
+	own := watchList{router: m.cfg.Router}
+	own.set(names)
+	defer own.set(nil)
+	req := own.request()
 	if m.cfg.Pattern != nil {
 		req.AllTopics, req.Have = true, 0
-	} else if m.cfg.Start == (consume.Start{}) {
-		m.subscribe(nil) // old and new partitions start alike, so there is nothing to wait for
-		return true
 	}
 	for limit := time.Second; m.open.Err() == nil; limit = min(2*limit, time.Minute) {
 		ctx, cancel := context.WithTimeout(m.open, limit) // so that the reason for a long wait can be told

@@ -17,6 +17,7 @@ import (
 type entry struct {
 	topic   atomic.Pointer[replica.Topic] // nil if the topic does not exist
 	used    atomic.Bool                   // since the last sweep
+	loads   atomic.Int32                  // that are running
 	version int64                         // under Router.mu; 0 until the first answer
 	watches int                           // under Router.mu
 }
@@ -77,6 +78,9 @@ func (r *Router) load(ctx context.Context, name string, from func(context.Contex
 		return nil, err
 	}
 	defer r.Watch(name)()
+	e := r.entry(name)
+	e.loads.Add(1)
+	defer e.loads.Add(-1)
 	t, err := ask(ctx, r, readPatience, from)
 	if err == nil && t == nil {
 		err = replica.ErrUnknownTopic
@@ -195,9 +199,12 @@ func (r *Router) refreshRequest() protocol.MetadataRequest {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	req := protocol.MetadataRequest{Have: math.MaxInt64}
-	for name, e := range r.topics.Range {
-		req.Topics = append(req.Topics, name.(string))
-		req.Have = min(req.Have, e.(*entry).version)
+	for name, v := range r.topics.Range {
+		// Asking for a topic that is being loaded for the first time would have every topic sent again.
+		if e := v.(*entry); e.version > 0 || e.loads.Load() == 0 {
+			req.Topics = append(req.Topics, name.(string))
+			req.Have = min(req.Have, e.version)
+		}
 	}
 	req.Have = min(req.Have, r.version)
 	return req
