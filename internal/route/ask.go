@@ -18,6 +18,8 @@ import (
 const (
 	readPatience   = 100 * time.Millisecond
 	changePatience = time.Second
+	// A large topic is slow to send when many clients start together, and asking twice doubles that.
+	firstLoadPatience = 500 * time.Millisecond
 )
 
 var errNoAnswer = fmt.Errorf("%w: no node has answered", errcode.ErrUnavailable)

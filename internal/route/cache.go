@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/replog/replog/internal/protocol"
 	"github.com/replog/replog/replica"
@@ -41,7 +42,7 @@ func (r *Router) Topic(ctx context.Context, name string, create bool) (*replica.
 	if t := r.Cached(name); t != nil {
 		return t, nil
 	}
-	return r.load(ctx, name, func(ctx context.Context, addr string) (*replica.Topic, error) {
+	return r.load(ctx, name, firstLoadPatience, func(ctx context.Context, addr string) (*replica.Topic, error) {
 		// What a node already has will do, and needs no controller.
 		req := protocol.MetadataRequest{Topics: []string{name}}
 		if t, err := r.loadFrom(ctx, addr, req); t != nil || err != nil {
@@ -54,7 +55,7 @@ func (r *Router) Topic(ctx context.Context, name string, create bool) (*replica.
 
 // Reload returns the topic with every change made before the call, and caches it.
 func (r *Router) Reload(ctx context.Context, name string) (*replica.Topic, error) {
-	return r.load(ctx, name, func(ctx context.Context, addr string) (*replica.Topic, error) {
+	return r.load(ctx, name, readPatience, func(ctx context.Context, addr string) (*replica.Topic, error) {
 		return r.loadFrom(ctx, addr, protocol.MetadataRequest{Topics: []string{name}, Fresh: true})
 	})
 }
@@ -73,7 +74,7 @@ func (r *Router) Watch(name string) (release func()) {
 	}
 }
 
-func (r *Router) load(ctx context.Context, name string, from func(context.Context, string) (*replica.Topic, error)) (*replica.Topic, error) {
+func (r *Router) load(ctx context.Context, name string, patience time.Duration, from func(context.Context, string) (*replica.Topic, error)) (*replica.Topic, error) {
 	if err := replica.ValidateTopicName(name); err != nil {
 		return nil, err
 	}
@@ -81,7 +82,7 @@ func (r *Router) load(ctx context.Context, name string, from func(context.Contex
 	e := r.entry(name)
 	e.loads.Add(1)
 	defer e.loads.Add(-1)
-	t, err := ask(ctx, r, readPatience, from)
+	t, err := ask(ctx, r, patience, from)
 	if err == nil && t == nil {
 		err = replica.ErrUnknownTopic
 	}
