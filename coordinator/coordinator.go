@@ -66,12 +66,12 @@ func New(cfg Config) (*Coordinator, error) {
 	return c, nil
 }
 
-// Refresh takes up and lays down groups as the leaders of Topic now require. Call it from one
-// goroutine whenever they may have changed. It does not wait.
+// Refresh takes up and lays down groups as the leaders of Topic now require. Call it whenever
+// they may have changed. It does not wait.
 func (c *Coordinator) Refresh() {
-	topic := c.cfg.Topic(Topic)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	topic := c.cfg.Topic(Topic)
 	if topic == nil || c.closed {
 		return
 	}
@@ -105,6 +105,7 @@ func (c *Coordinator) shardOf(group string) (*shard, error) {
 }
 
 func (c *Coordinator) shard(pick func(partitions int) int32) (*shard, error) {
+	c.Refresh() // The caller may have heard of a new leader before this node's owner has.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if i := int(pick(len(c.shards))); i >= 0 && i < len(c.shards) && c.shards[i] != nil {

@@ -52,9 +52,9 @@ func newLeadership(self NodeID, lagTime time.Duration, end, highWatermark int64)
 // assign takes in a state of the same leader epoch.
 func (l *leadership) assign(state PartitionState, minISR int, now time.Time) {
 	if state.Epoch != l.epoch {
-		l.refused = l.refused || slices.ContainsFunc(l.proposed, func(m Member) bool {
-			return !l.inISR(m.Node) && !slices.Contains(state.ISR, m.Node)
-		})
+		// A refusal changes nothing but the epoch. Any other change has only overtaken the proposal.
+		unchanged := slices.Equal(state.ISR, l.isr) && len(state.Replicas) == len(l.replicas)
+		l.refused = l.refused || unchanged && len(l.proposed) > len(l.isr)
 		l.proposed = nil
 	}
 	l.epoch, l.isr, l.minISR = state.Epoch, state.ISR, minISR

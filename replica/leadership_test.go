@@ -131,3 +131,11 @@ func TestLagCountsFromTheFirstWriteAfterAQuietTime(t *testing.T) {
 	require.False(t, r.shrink(diskWorks, r.now.Add(testLag)))
 	require.True(t, r.shrink(diskWorks, r.now.Add(testLag+1)))
 }
+
+func TestAdditionOvertakenByAnotherChangeIsProposedAgainAtOnce(t *testing.T) {
+	r := newRules(0, 0, nodeA, nodeB)
+	r.hold(0, nodeC)
+	require.True(t, r.grows())
+	r.setISR(nodeA)
+	require.True(t, r.grows())
+}

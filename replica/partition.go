@@ -75,6 +75,11 @@ func (p *partition) assign(a Assignment) {
 	p.settle()
 	if p.lead != nil {
 		p.lead.assign(p.state, p.config.MinInSyncReplicas, time.Now())
+		for _, c := range p.cursors { // A new replica's fetch may have come before the news of it.
+			if p.serves(c) {
+				p.count(c)
+			}
+		}
 	}
 	if p.state.Leader == p.m.id {
 		p.watch()
