@@ -20,7 +20,7 @@ const module = "github.com/replog/replog"
 // that have no entry of their own, and those may import their parent. Otherwise an import must
 // point to a lower level.
 var levels = [][]string{
-	{"internal/errcode", "internal/layout"},
+	{"internal/errcode", "internal/zktest", "internal/layout"},
 	{"internal/backoff", "internal/fileformat", "internal/fsio", "internal/wire", "internal/memberdata"},
 	{"internal/accept"},
 	{"log", "transport"},
@@ -28,7 +28,7 @@ var levels = [][]string{
 	{"replica"},
 	{"controller", "coordinator"},
 	{"internal/keyspace"},
-	{"controller/memstore", "controller/raftstore", "controller/storetest"},
+	{"controller/memstore", "controller/raftstore", "controller/zkstore", "controller/storetest"},
 	{"internal/protocol"},
 	{"internal/route"},
 	{"internal/produce", "internal/consume", "internal/protocol/protocoltest"},
