@@ -41,6 +41,8 @@ type Config struct {
 	Store controller.Store
 	// Transport makes the connections. Default: TCP.
 	Transport transport.Transport
+	// Authorizer decides what remote clients may do. Give every node the same. Default: anything.
+	Authorizer Authorizer
 	// Storage holds Dirs. Default: the operating system's files.
 	Storage log.Storage
 	// TopicDefaults fills in the zero settings of topics that are created through this node.

@@ -35,6 +35,7 @@ type Node struct {
 	groups   *coordinator.Coordinator
 	broker   *Broker
 	server   *rpc.Server
+	trusted  *rpc.Server // for the other nodes' own clients
 	client   *Client
 
 	background sync.WaitGroup       // what runs for as long as the agent does
@@ -111,6 +112,11 @@ func (n *Node) openStore(ctx context.Context) (err error) {
 	if len(cfg.Voters) == 0 {
 		cfg.Voters = map[NodeID]string{cfg.ID: cfg.AdvertiseAddr}
 	}
+	if _, voter := cfg.Voters[cfg.ID]; voter {
+		if err := n.replicas.Stats().Dirs[0].Err; err != nil {
+			return fmt.Errorf("voter %d cannot start without its first directory, which holds the quorum: %w", cfg.ID, err)
+		}
+	}
 	n.quorum, err = raftstore.Open(ctx, raftstore.Config{
 		ID: cfg.ID, Voters: cfg.Voters, Addr: cfg.Addr, Transport: n.mux.Transport(portmux.Quorum),
 		Storage: cfg.Storage, Dir: filepath.Join(cfg.Dirs[0], quorumDir), Logger: cfg.Logger,
@@ -122,7 +128,7 @@ func (n *Node) openStore(ctx context.Context) (err error) {
 func (n *Node) serve() (err error) {
 	cfg := &n.cfg
 	listeners := map[portmux.Service]net.Listener{}
-	for _, service := range []portmux.Service{portmux.Replication, portmux.Control, portmux.Client} {
+	for _, service := range []portmux.Service{portmux.Replication, portmux.Control, portmux.Client, portmux.NodeClient} {
 		if listeners[service], err = n.mux.Transport(service).Listen(cfg.Addr); err != nil {
 			return err
 		}
@@ -140,11 +146,11 @@ func (n *Node) serve() (err error) {
 		return err
 	}
 	n.broker = &Broker{node: n}
-	n.server = protocol.Serve(listeners[portmux.Client], native{n.broker}, rpc.Options{
-		Cluster: func() string { return n.replicas.Identity().Cluster }, Logger: cfg.Logger,
-	})
+	options := rpc.Options{Cluster: func() string { return n.replicas.Identity().Cluster }, Logger: cfg.Logger}
+	n.server = protocol.Serve(listeners[portmux.Client], native{n.broker}.forRemoteClients(), options)
+	n.trusted = protocol.Serve(listeners[portmux.NodeClient], native{n.broker}, options)
 	n.client = newClient(route.Config{
-		Transport: n.mux.Transport(portmux.Client), Local: native{n.broker}, LocalID: cfg.ID, Logger: cfg.Logger,
+		Transport: n.mux.Transport(portmux.NodeClient), Local: native{n.broker}, LocalID: cfg.ID, Logger: cfg.Logger,
 	})
 	return nil
 }
@@ -161,6 +167,8 @@ func (n *Node) supervise() {
 	case ctx = <-n.stop:
 	case <-n.agent.Done():
 		n.err = n.agent.Err()
+	case <-n.replicas.Failed():
+		n.err = n.replicas.Err()
 	case <-quorumDone:
 		n.err = n.quorum.Err()
 	}
@@ -183,7 +191,7 @@ func (n *Node) release(ctx context.Context) error {
 		n.background.Wait()
 	}
 	if n.server != nil {
-		errs = append(errs, n.server.Close())
+		errs = append(errs, n.server.Close(), n.trusted.Close())
 		n.broker.closed.Store(true)
 	}
 	if n.quorum != nil {

@@ -24,7 +24,7 @@ func (d *draft) changeTopic(req TopicChange, expected []replica.NodeID, random i
 		err = d.createTopic(req, expected, random)
 	case d.base.IsInternal(req.ID):
 		err = fmt.Errorf("%w: it is internal, and cannot be changed", replica.ErrInvalidConfig)
-	case req.Kind == DeleteTopic:
+	case req.Kind == DeleteTopic && (d.base.topic(req.ID) == nil || d.base.topic(req.ID) == t): // Permission goes by the name.
 		d.deleteTopic(req.ID)
 	case t == nil || t.ID != req.ID:
 		err = replica.ErrUnknownTopic
@@ -61,11 +61,19 @@ func (d *draft) createTopic(req TopicChange, expected []replica.NodeID, random i
 	if record.Config, err = req.Config.Resolve(); err != nil {
 		return err
 	}
+	// With one copy there was no choice to make.
+	record.DefaultMinISR = req.Config.MinInSyncReplicas == 0 || record.Config.ReplicationFactor == 1
+	if len(req.Replicas) > 0 {
+		if err := d.checkAssignment(record.Config, req.Replicas, expected); err != nil {
+			return err
+		}
+		return d.addPartitions(record, 0, func(i int) []replica.NodeID { return slices.Clone(req.Replicas[i]) })
+	}
 	ring, err := d.ring(record.Config, expected)
 	if err != nil {
 		return err
 	}
-	return d.addPartitions(record, 0, ring, random)
+	return d.placePartitions(record, 0, ring, random)
 }
 
 func (d *draft) growTopic(t *topicEntry, total int, expected []replica.NodeID) error {
@@ -81,16 +89,21 @@ func (d *draft) growTopic(t *topicEntry, total int, expected []replica.NodeID) e
 		return err
 	}
 	// Carry on the round that the first partition began.
-	return d.addPartitions(record, len(t.Partitions), ring, max(slices.Index(ring, t.Partitions[0].Replicas[0]), 0))
+	return d.placePartitions(record, len(t.Partitions), ring, max(slices.Index(ring, t.Partitions[0].Replicas[0]), 0))
 }
 
-func (d *draft) addPartitions(t topicRecord, from int, ring []replica.NodeID, start int) error {
+func (d *draft) placePartitions(t topicRecord, from int, ring []replica.NodeID, start int) error {
+	r := d.racks()
+	return d.addPartitions(t, from, func(i int) []replica.NodeID { return r.place(ring, t.Config.ReplicationFactor, start, i) })
+}
+
+func (d *draft) addPartitions(t topicRecord, from int, replicasOf func(partition int) []replica.NodeID) error {
 	if added := t.Config.Partitions - from; added > replica.MaxPartitions-d.base.partitions {
 		return fmt.Errorf("%w: the cluster has %d partitions, and %d more would pass the limit of %d",
 			replica.ErrInvalidConfig, d.base.partitions, added, replica.MaxPartitions)
 	}
 	for i := from; i < t.Config.Partitions; i++ {
-		replicas := place(ring, t.Config.ReplicationFactor, start, i)
+		replicas := replicasOf(i)
 		isr := filter(replicas, d.accepting)
 		d.Partitions = append(d.Partitions, partitionRecord{
 			ID:    replica.PartitionID{Topic: t.ID, Partition: int32(i)},
@@ -110,12 +123,15 @@ func (d *draft) alterTopic(t *topicEntry, req TopicChange) error {
 	case config.Partitions != t.Config.Partitions:
 		return fmt.Errorf("%w: the number of partitions is changed by growing the topic", replica.ErrInvalidConfig)
 	case config.ReplicationFactor != t.Config.ReplicationFactor:
-		return fmt.Errorf("%w: the replication factor cannot be altered", replica.ErrInvalidConfig)
+		return fmt.Errorf("%w: the replication factor cannot be altered: use SetReplicationFactor", replica.ErrInvalidConfig)
 	case err != nil:
 		return err
 	}
 	record := t.record()
 	record.Config, record.Unsynced = config, record.Unsynced || config.SyncInterval > 0
+	if req.Config.MinInSyncReplicas != 0 && config.ReplicationFactor > 1 {
+		record.DefaultMinISR = false
+	}
 	record.Alterations = append([]uint64{req.Request}, t.alterations[:min(len(t.alterations), maxAlterations-1)]...)
 	d.Topics = append(d.Topics, record)
 	d.settleTopic(t, record)
@@ -129,7 +145,7 @@ func (d *draft) deleteTopic(id replica.TopicID) {
 	}
 	holders := map[replica.NodeID]bool{}
 	for _, s := range t.Partitions {
-		for _, node := range s.Replicas {
+		for _, node := range slices.Concat(s.Replicas, s.Dropped) {
 			holders[node] = true
 		}
 	}

@@ -33,6 +33,7 @@ var (
 	ErrOutcomeUnknown = New("outcome_unknown", "outcome unknown")
 	ErrWrongCluster   = New("wrong_cluster", "wrong cluster")
 	ErrDuplicateNode  = New("duplicate_node_id", "duplicate node ID")
+	ErrNotAuthorized  = New("not_authorized", "not authorized")
 	ErrUnavailable    = NewRetriable("unavailable", "node unavailable")
 )
 

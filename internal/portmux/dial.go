@@ -27,6 +27,8 @@ const (
 	Replication
 	Control
 	Quorum
+	// NodeClient is Client for the nodes' own clients, whose calls are trusted.
+	NodeClient
 )
 
 // Dialer returns a Transport whose connections reach service s. Its Listen fails.

@@ -47,7 +47,7 @@ func New(t transport.Transport, l net.Listener, logger *slog.Logger) *Mux {
 		unnamed:   make(chan struct{}, maxPending),
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
-	for s := Client; s <= Quorum; s++ {
+	for s := Client; s <= NodeClient; s++ {
 		m.services[s] = newService(m.ctx)
 	}
 	if l != nil {

@@ -3,6 +3,7 @@ package protocol
 import (
 	"context"
 	"errors"
+	"net"
 
 	"github.com/replog/replog/coordinator"
 	"github.com/replog/replog/internal/errcode"
@@ -22,6 +23,10 @@ func (h handlers) serveGroups(s *rpc.Server) {
 }
 
 func (h handlers) joinGroup(ctx context.Context, req *coordinator.JoinRequest, _ []byte) (*joinReply, [][]byte, error) {
+	req.ClientHost = rpc.PeerAddr(ctx).String() // whatever the client claims
+	if host, _, err := net.SplitHostPort(req.ClientHost); err == nil {
+		req.ClientHost = host
+	}
 	result, err := h.node.JoinGroup(ctx, *req)
 	if errors.Is(err, coordinator.ErrMemberIDRequired) {
 		return &joinReply{Result: result, Err: errcode.ToWire(err)}, nil, nil

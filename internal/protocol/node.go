@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/replog/replog/controller"
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/replica"
 )
 
@@ -66,4 +67,6 @@ type Metadata struct {
 	Nodes           []replica.Node
 	// Topics holds those asked for that exist.
 	Topics []*replica.Topic
+	// Refused says, by name, why the caller may not know about some of the topics asked for.
+	Refused map[string]errcode.Wire `codec:",omitempty"`
 }

@@ -35,7 +35,7 @@ type Stream struct {
 
 func (e *endpoint) newStream(conn net.Conn, peerAddr string, peer hello, stall time.Duration) *Stream {
 	s := &Stream{endpoint: e, conn: conn, peerAddr: peerAddr, peerLimits: peer.limits()}
-	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.ctx, s.cancel = context.WithCancel(context.WithValue(context.Background(), peerKey{}, conn.RemoteAddr()))
 	s.reader = newFrameReader(conn, e.IdleTimeout, frameLimits{int64(e.MaxControlBytes), int64(e.MaxPayloadBytes)})
 	s.writer = newFrameWriter(s.ctx, conn, stall, s.fail)
 	s.background.Go(func() { s.writer.run(positiveOr(peer.IdleTimeout, e.IdleTimeout) / 4) })
