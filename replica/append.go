@@ -18,6 +18,7 @@ const maxWaiters = 1 << 14
 // Pending is an append that has its place in the leader's log, and may still await its replicas.
 type Pending struct {
 	base, next int64
+	began      time.Time
 	done       chan struct{} // nil if there was nothing to wait for
 	err        error
 }
@@ -74,7 +75,6 @@ func (p *partition) append(ctx context.Context, req AppendRequest) (*Pending, er
 	err := p.write(ctx, func() (err error) {
 		if lead, err = p.admitAppend(req); err == nil {
 			epoch = p.roleEpoch
-			p.watch()
 		}
 		return err
 	}, func() (err error) {
@@ -88,7 +88,7 @@ func (p *partition) append(ctx context.Context, req AppendRequest) (*Pending, er
 	switch {
 	case errors.Is(err, log.ErrStorageFailed):
 		return nil, fmt.Errorf("%w: %w: %w", ErrOutcomeUnknown, ErrNotLeader, err)
-	case errors.Is(err, log.ErrCorrupt), errors.Is(err, ErrClosed):
+	case errors.Is(err, log.ErrCorrupt), errors.Is(err, ErrClosed), err != nil && p.dir.failed():
 		return nil, fmt.Errorf("%w: %s", ErrNotLeader, err.Error())
 	}
 	return pending, err
@@ -104,6 +104,8 @@ func (p *partition) admitAppend(req AppendRequest) (*leadership, error) {
 			p.name(), ErrMessageTooLarge, len(req.Batch), p.config.MaxBatchBytes)
 	case !lead.writable():
 		return nil, p.readOnly()
+	case p.dir.stalled.Load() && p.hangs(p.writingSince, time.Now()): // Waiting would hold up the caller's other partitions.
+		return nil, fmt.Errorf("partition %s: %w: a write to directory %q hangs", p.name(), errcode.ErrUnavailable, p.dir.path)
 	case len(p.waiters) >= maxWaiters:
 		return nil, fmt.Errorf("partition %s: %w: %d appends await their replicas", p.name(), errcode.ErrUnavailable, maxWaiters)
 	}
@@ -116,9 +118,10 @@ func (p *partition) readOnly() error {
 
 // appended starts the replication of a batch that was written under lead. It needs mu.
 func (p *partition) appended(lead *leadership, batch log.Appended, req AppendRequest) *Pending {
-	w := &Pending{base: batch.Base, next: batch.Next}
+	w := &Pending{base: batch.Base, next: batch.Next, began: p.writingSince}
 	if !batch.Duplicate {
 		p.wrote(len(req.Batch))
+		p.m.counters.in.add(req.Batch)
 	}
 	if p.lead != lead {
 		w.err = fmt.Errorf("%w: %w", ErrOutcomeUnknown, p.notLeader())
@@ -133,6 +136,8 @@ func (p *partition) appended(lead *leadership, batch log.Appended, req AppendReq
 	if req.Acks == AcksAll && w.next > p.highWatermark {
 		w.done = make(chan struct{})
 		p.waiters = slices.Insert(p.waiters, p.waitersUpTo(w.next), w)
+	} else {
+		p.m.counters.produce.observe(time.Since(w.began))
 	}
 	return w
 }
@@ -146,6 +151,7 @@ func (p *partition) waitersUpTo(offset int64) int {
 func (p *partition) releaseWaiters() {
 	n := p.waitersUpTo(p.highWatermark)
 	for _, w := range p.waiters[:n] {
+		p.m.counters.produce.observe(time.Since(w.began))
 		close(w.done)
 	}
 	p.waiters = slices.Delete(p.waiters, 0, n)

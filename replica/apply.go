@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -15,12 +14,12 @@ func (m *Manager) Apply(u Update) {
 	if m.ctx.Err() != nil {
 		return
 	}
-	m.updated.Store(true)
+	first := !m.updated.Swap(true)
 	nodesChanged := m.learnNodes(u.Nodes)
 	for _, a := range u.Partitions {
 		p := m.lookup(a.Partition)
 		if p == nil {
-			p = m.create(a.Partition)
+			p = m.create(a.Partition, first)
 		}
 		p.assign(a)
 	}
@@ -59,19 +58,15 @@ func (m *Manager) learnNodes(list []Node) (changed bool) {
 	return changed
 }
 
-// create adds an empty replica in the working directory that has the fewest.
-func (m *Manager) create(id PartitionID) *partition {
-	load := func(d *directory) int {
-		if d.failed.Load() {
-			return MaxPartitions + 1
-		}
-		return d.count
+// create adds an empty replica in the best directory. At the first Update it may instead be one
+// that is in a directory that could not be opened, and is then offline.
+func (m *Manager) create(id PartitionID, first bool) *partition {
+	d := m.unopenedDirectory()
+	if d == nil || !first {
+		d = m.bestDirectory(id) // never nil: the directory of the last copy has no leftover
 	}
-	m.mu.Lock()
-	d := slices.MinFunc(m.dirs, func(a, b *directory) int { return cmp.Compare(load(a), load(b)) })
-	m.mu.Unlock()
 	p := m.add(newPartition(m, d, id, log.New(d.logPath(id), m.logOptions)))
-	if d.failed.Load() {
+	if d.failed() {
 		p.degrade(Offline, nil)
 	}
 	return p

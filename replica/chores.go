@@ -15,6 +15,8 @@ type chore uint8
 const (
 	noChore chore = iota
 	repairChore
+	// supersededChore is no work: the replica is a leftover, and waits for its successor to be in sync.
+	supersededChore
 	setAsideChore
 	deleteChore
 	// closing is no work of its own: the Manager is about to close the log.
@@ -36,7 +38,7 @@ func (p *partition) begin(c chore) {
 	p.settle()
 	p.cancelSyncTimer()
 	p.abandonCleaning()
-	if c != closing {
+	if c != closing && c != supersededChore {
 		p.dir.janitors.add(p)
 	}
 }
@@ -46,6 +48,7 @@ func (p *partition) acknowledged(reported Condition) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.condition == reported && (reported == LostTail || reported == LostData) {
+		p.provisional = false
 		p.begin(repairChore)
 	}
 }
@@ -60,6 +63,7 @@ func (p *partition) retire(c chore) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.begin(c)
+	p.dropLeftovers(c)
 }
 
 // doChore runs once for each call of begin, and again after a failure. A run that finds its
@@ -80,7 +84,7 @@ func (p *partition) doChore() {
 		return nil
 	}, func(err error) {
 		switch {
-		case err != nil && !p.dir.failed.Load():
+		case err != nil && !p.dir.failed():
 			p.pause()
 		case todo == setAsideChore || todo == deleteChore:
 			p.chore = closing
@@ -96,6 +100,7 @@ func (p *partition) doChore() {
 		p.m.logger.Error("cannot repair or remove a log", "path", p.dir.logPath(p.id), "error", err)
 	}
 	if err == nil && (todo == setAsideChore || todo == deleteChore) {
+		p.dir.forget(p)
 		if p.m.retired.remove(p); p.m.retired.empty() {
 			signal(p.m.reportChanged)
 		}
@@ -118,6 +123,9 @@ func (p *partition) repair() error {
 
 func (p *partition) dispose(c chore) error {
 	_ = p.log.Close() // Whatever it could not save is about to go or be of no use.
+	if p.dir.unopened {
+		return nil // The node may not even hold its lock. A log that returns with it is set aside then.
+	}
 	p.dir.manifestStale.Store(true)
 	storage, path := p.dir.storage, p.dir.logPath(p.id)
 	to := path + deletedSuffix
@@ -133,7 +141,7 @@ func (p *partition) dispose(c chore) error {
 		return err
 	}
 	if c == setAsideChore {
-		p.m.logger.Warn("the metadata does not know this log, so it was set aside", "path", to)
+		p.m.logger.Warn("this log is stale or unknown to the metadata, so it was set aside", "path", to)
 		return nil
 	}
 	return storage.Remove(to)

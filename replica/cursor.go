@@ -17,7 +17,7 @@ type cursor struct {
 	durable, start, compacted atomic.Int64 // as the follower last reported them
 	// partition is nil while the cursor is an orphan.
 	partition atomic.Pointer[partition]
-	queued    bool // guarded by feed.mu
+	queued    bool // guarded by its lane's mu
 
 	// The partition's mu guards the rest.
 
@@ -50,8 +50,8 @@ func openCursor(f *feed, fetch standingFetch) *cursor {
 // compare orders the fetches of one follower by age.
 func (c *cursor) compare(other *cursor) int {
 	a, b := c.feed.hello, other.feed.hello
-	return cmp.Or(cmp.Compare(a.From.NodeEpoch, b.From.NodeEpoch), cmp.Compare(a.Dial, b.Dial),
-		cmp.Compare(c.fetch.Ticket, other.fetch.Ticket))
+	return cmp.Or(cmp.Compare(a.From.NodeEpoch, b.From.NodeEpoch), cmp.Compare(c.fetch.Ticket, other.fetch.Ticket),
+		cmp.Compare(a.Dial, b.Dial))
 }
 
 // attach serves a new fetch. If the follower has heard of a leader epoch before this node has, the
@@ -174,9 +174,9 @@ func (c *cursor) fill(chunks []chunk, payload []byte) ([]chunk, []byte) {
 func (c *cursor) readBatches(p *partition, payload []byte) []byte {
 	from, end := c.next, p.lead.end
 	p.mu.Unlock()
-	c.feed.readingSince.Store(time.Now().UnixNano())
+	c.feed.laneOf(c).readingSince.Store(time.Now().UnixNano())
 	grown, err := p.log.Read(payload, from, end, feedFrameBytes)
-	c.feed.readingSince.Store(0)
+	c.feed.laneOf(c).readingSince.Store(0)
 	p.checkStorage(err)
 	p.mu.Lock()
 

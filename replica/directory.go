@@ -22,7 +22,7 @@ import (
 // A directory holds
 //
 //	identity               whose directory this is
-//	manifest               each log's high watermark
+//	manifest               which replicas are here, and their high watermarks
 //	stopped                an empty mark that the node stopped cleanly
 //	<topic ID>-<partition> one log, made at its first write
 //
@@ -44,64 +44,76 @@ type identity struct {
 	Directory string
 }
 
-// manifest may be lost or stale without harm to the logs.
-type manifest struct {
-	Logs []manifestEntry
-}
-
-type manifestEntry struct {
-	Partition PartitionID
-	// HighWatermark was synced in this log when it was recorded, so a shorter log has lost data.
-	HighWatermark int64
-}
-
 // directory is one of a node's log directories.
 type directory struct {
 	m        *Manager
 	storage  log.Storage
+	index    int // in Manager.dirs
 	path     string
 	lock     io.Closer
 	identity identity // guarded by Manager.exclusive
 	id       string
-	count    int // of partitions; guarded by Manager.mu
 
+	// Manager.mu guards these.
+	count     int // of partitions
+	leftovers map[PartitionID]*partition
+
+	// These do not change after Open.
 	stoppedCleanly bool
 	loaded         bool
-	failed         atomic.Bool
+	unopened       bool // the node started without it, and does not know what it holds
 
-	syncers, janitors workers
-	trimmers          workers
-	unsaved           partitionSet
-	checkpointNow     chan struct{}
-	manifestStale     atomic.Bool
-	manifestLock      chan struct{}
+	failure               atomic.Pointer[error]
+	full, stalled         atomic.Bool
+	suspect               atomic.Bool // it has leftovers, or its manifest still lists some
+	totalBytes, freeBytes atomic.Int64
+
+	syncers, janitors        workers
+	trimmers                 workers
+	unsaved                  partitionSet
+	checkpointNow, recordNow chan struct{}
+	manifestStale            atomic.Bool
+	manifestLock             chan struct{}
 }
 
-// lockDirectory claims a directory and reads its identity, which is zero if it has none.
-func lockDirectory(m *Manager, storage log.Storage, path string) (*directory, error) {
-	d := &directory{
-		m: m, storage: storage, path: path,
+func newDirectory(m *Manager, index int, path string) *directory {
+	return &directory{
+		m: m, storage: m.logOptions.Storage, index: index, path: path,
+		leftovers:     map[PartitionID]*partition{},
 		syncers:       workers{m: m, limit: maxSyncs, job: (*partition).sync},
 		janitors:      workers{m: m, limit: maxChores, job: (*partition).doChore},
 		trimmers:      workers{m: m, limit: maxTrims, job: (*partition).trim},
 		checkpointNow: make(chan struct{}, 1),
+		recordNow:     make(chan struct{}, 1),
 		manifestLock:  make(chan struct{}, 1),
 	}
-	err := fsio.MkdirAll(storage, path)
+}
+
+// enter locks the directory, and reads what it holds and its identity, which is zero if it has none.
+func (d *directory) enter() (inventory, error) {
+	var lock io.Closer
+	err := fsio.MkdirAll(d.storage, d.path)
 	if err == nil {
-		d.lock, err = storage.Lock(path)
+		lock, err = d.storage.Lock(d.path)
 	}
 	if errors.Is(err, log.ErrLocked) {
-		return nil, fmt.Errorf("directory %q is in use by another node, or listed twice: %w", path, err)
+		return inventory{}, fmt.Errorf("directory %q is in use by another node, or listed twice: %w", d.path, err)
 	} else if err != nil {
-		return nil, fmt.Errorf("directory %q: %w", path, err)
+		return inventory{}, fmt.Errorf("directory %q: %w", d.path, err)
 	}
+	d.lock = lock
 	if err := readFile(d, identityFile, identityMagic, &d.identity); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		_ = d.lock.Close()
-		return nil, err
+		return inventory{}, err
 	}
 	d.id = cmp.Or(d.identity.Directory, rand.Text())
-	return d, nil
+	return d.takeInventory()
+}
+
+func (d *directory) unlock() error {
+	if d.lock == nil {
+		return nil
+	}
+	return d.lock.Close()
 }
 
 func readFile[T identity | manifest](d *directory, name, magic string, into *T) error {
@@ -146,84 +158,51 @@ func (d *directory) claim(cluster string, node NodeID) error {
 
 func (d *directory) logPath(id PartitionID) string { return filepath.Join(d.path, id.String()) }
 
-func (d *directory) partitions() (held []*partition) {
-	for _, p := range d.m.all() {
-		if p.dir == d {
-			held = append(held, p)
-		}
-	}
-	return held
-}
-
-func (d *directory) saveManifest() error {
-	d.manifestLock <- struct{}{}
-	defer func() { <-d.manifestLock }()
-	d.manifestStale.Store(false)
-	var saved manifest
-	for _, p := range d.partitions() {
-		p.mu.Lock()
-		highWatermark := p.highWatermark
-		// An unsound replica keeps the mark that shows its loss, until the controller knows of it.
-		if synced := p.log.Synced(); p.condition != LostData && synced < highWatermark {
-			highWatermark = synced
-			d.manifestStale.Store(true)
-		}
-		p.mu.Unlock()
-		if highWatermark > 0 {
-			saved.Logs = append(saved.Logs, manifestEntry{Partition: p.id, HighWatermark: highWatermark})
-		}
-	}
-	err := writeFile(d, manifestFile, manifestMagic, &saved)
-	if err != nil {
-		d.manifestStale.Store(true)
-	}
-	return err
-}
-
 // keepCheckpoints records now and then what spares a restart work.
 func (d *directory) keepCheckpoints() {
 	ticker := time.NewTicker(checkpointInterval)
 	defer ticker.Stop()
-	for !d.failed.Load() {
+	if !d.failed() {
+		d.measure()
+	}
+	for !d.failed() {
 		select {
 		case <-ticker.C:
+			d.measure()
+			d.checkpoint()
 		case <-d.checkpointNow:
+			d.checkpoint()
+		case <-d.recordNow:
 		case <-d.m.ctx.Done():
 			return
 		}
-		for _, p := range d.unsaved.list() {
-			if d.m.ctx.Err() == nil {
-				p.checkpoint()
-			}
-		}
-		if d.manifestStale.Load() && !d.failed.Load() {
-			if err := d.saveManifest(); err != nil {
-				d.m.logger.Warn("cannot record the high watermarks", "error", err)
-			}
+		if d.manifestStale.Load() {
+			_ = d.saveManifest() // A failure shows in the directory's state, and leaves the manifest stale.
 		}
 	}
 }
 
-// fail takes the directory offline until the node restarts.
-func (d *directory) fail(cause error) {
-	if d.failed.Swap(true) {
-		return
+func (d *directory) checkpoint() {
+	for _, p := range d.unsaved.list() {
+		if d.m.ctx.Err() == nil {
+			p.checkpoint()
+		}
 	}
-	for _, p := range d.partitions() {
-		p.degrade(Offline, cause)
-	}
-	d.m.logger.Error("directory is offline until the node restarts", "path", d.path, "error", cause)
 }
 
 // close closes the logs and releases the directory. Nothing else may be running.
 func (d *directory) close() error {
 	var group errgroup.Group
 	group.SetLimit(maxParallelLogs)
-	for _, p := range d.partitions() {
+	held, leftovers := d.contents()
+	for _, p := range held {
 		group.Go(p.log.Close)
 	}
+	for _, p := range leftovers {
+		_ = p.log.Close() // Its replica is elsewhere.
+	}
 	err := group.Wait()
-	if d.loaded && !d.failed.Load() {
+	if d.loaded && !d.failed() {
 		// An unclean stop stays on record until the controller has heard of it.
 		if err == nil && (d.stoppedCleanly || d.m.updated.Load()) {
 			err = d.markStopped(true)
@@ -232,7 +211,7 @@ func (d *directory) close() error {
 			err = errors.Join(err, saveErr)
 		}
 	}
-	return errors.Join(err, d.lock.Close())
+	return errors.Join(err, d.unlock())
 }
 
 // markStopped durably sets or removes the mark of a clean stop. Removing it takes no room, so a

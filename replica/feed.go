@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/replog/replog/internal/rpc"
@@ -21,21 +20,15 @@ const (
 )
 
 // feed is the leader's end of the stream from one follower. The follower pushes back by not
-// reading, so a feed holds one frame at most.
+// reading, so each lane holds one frame at most.
 type feed struct {
 	m      *Manager
 	hello  hello
 	stream *rpc.Stream
 	// orphans are fetches of partitions that this node has not heard of yet. Manager.mu guards it.
 	orphans map[PartitionID]*cursor
-	// readingSince is when the running read of a log began, in Unix nanoseconds, or 0.
-	readingSince atomic.Int64
-
-	mu    sync.Mutex
-	queue []*cursor
-	wake  chan struct{}
-	soon  *time.Timer
-	armed bool
+	lanes   []*lane       // by the index of their directory
+	sending chan struct{} // held while a lane sends a frame
 }
 
 // Serve answers the followers that connect to l, until the Manager is closed, which closes l. Call
@@ -52,15 +45,19 @@ func (m *Manager) Serve(l net.Listener) {
 }
 
 func (m *Manager) serveFollower(ctx context.Context, stream *rpc.Stream) error {
-	f := &feed{m: m, stream: stream, orphans: map[PartitionID]*cursor{}, wake: make(chan struct{}, 1)}
+	f := &feed{m: m, stream: stream, orphans: map[PartitionID]*cursor{}, sending: make(chan struct{}, 1)}
 	if _, err := rpc.Receive(stream, &f.hello); err != nil {
 		return err
 	}
 	if f.hello.To != m.id {
 		return fmt.Errorf("node %d dialled node %d at the address of node %d", f.hello.From.Node, f.hello.To, m.id)
 	}
-	f.soon = time.NewTimer(watermarkDelay)
-	defer f.soon.Stop()
+	tasks := []func(context.Context) error{f.receive}
+	for range m.dirs {
+		l := &lane{feed: f, wake: make(chan struct{}, 1), soon: time.NewTimer(watermarkDelay)}
+		defer l.soon.Stop()
+		f.lanes, tasks = append(f.lanes, l), append(tasks, l.send)
+	}
 	m.mu.Lock()
 	m.feeds[f] = struct{}{}
 	m.mu.Unlock()
@@ -69,15 +66,17 @@ func (m *Manager) serveFollower(ctx context.Context, stream *rpc.Stream) error {
 		delete(m.feeds, f)
 		m.mu.Unlock()
 	}()
-	return duplex(ctx, stream, f.send, f.receive)
+	return duplex(ctx, stream, tasks...)
 }
 
-// duplex runs both directions of a stream until either fails or ctx ends.
-func duplex(ctx context.Context, stream *rpc.Stream, send, receive func(context.Context) error) error {
+// duplex runs both directions of a stream until one of the tasks fails or ctx ends.
+func duplex(ctx context.Context, stream *rpc.Stream, tasks ...func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	var wg sync.WaitGroup
-	wg.Go(func() { cancel(send(ctx)) })
-	wg.Go(func() { cancel(receive(ctx)) })
+	for _, task := range tasks {
+		wg.Go(func() { cancel(task(ctx)) })
+	}
 	<-ctx.Done()
 	_ = stream.Close()
 	wg.Wait()
@@ -112,81 +111,6 @@ func (f *feed) receive(context.Context) error {
 			if c := cursors[ack.Ticket]; c != nil {
 				c.acknowledge(ack)
 			}
-		}
-	}
-}
-
-// sendNow has the cursor served at once.
-func (f *feed) sendNow(c *cursor) {
-	f.mu.Lock()
-	f.enqueue(c)
-	f.mu.Unlock()
-	signal(f.wake)
-}
-
-// sendSoon has the cursor served with the next frame, or after watermarkDelay.
-func (f *feed) sendSoon(c *cursor) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.enqueue(c)
-	if !f.armed {
-		f.armed = true
-		f.soon.Reset(watermarkDelay)
-	}
-}
-
-func (f *feed) enqueue(c *cursor) {
-	if !c.queued {
-		c.queued = true
-		f.queue = append(f.queue, c)
-	}
-}
-
-func (f *feed) next() *cursor {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if len(f.queue) == 0 {
-		return nil
-	}
-	c := f.queue[0]
-	f.queue[0], f.queue, c.queued = nil, f.queue[1:], false
-	return c
-}
-
-func (f *feed) queueLength() int {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return len(f.queue)
-}
-
-func (f *feed) send(ctx context.Context) error {
-	var msg leaderMessage
-	var payload []byte
-	for {
-		select {
-		case <-f.wake:
-		case <-f.soon.C:
-			f.mu.Lock()
-			f.armed = false
-			f.mu.Unlock()
-		case <-ctx.Done():
-			return nil
-		}
-		// One turn for each cursor that is queued now. Those with more to send queue again.
-		for turns := f.queueLength(); turns > 0; {
-			msg.Chunks, payload = msg.Chunks[:0], payload[:0]
-			for ; turns > 0 && len(payload) < feedFrameBytes && len(msg.Chunks) < maxMessageEntries; turns-- {
-				msg.Chunks, payload = f.next().fill(msg.Chunks, payload)
-			}
-			if len(msg.Chunks) == 0 {
-				continue
-			}
-			if err := rpc.Send(f.stream, &msg, payload); err != nil {
-				return err
-			}
-		}
-		if cap(payload) > 4*feedFrameBytes {
-			payload = nil
 		}
 	}
 }

@@ -17,19 +17,25 @@ const (
 	maxMessageEntries = 4096
 )
 
-// fetcher is the follower's end of the stream to one leader. It carries all the partitions that
+// source is a leader, and the directory that its batches go to. Each has a stream of its own, so
+// that a write that hangs holds up no other directory.
+type source struct {
+	leader NodeID
+	dir    *directory
+}
+
+// fetcher is the follower's end of the stream from one source. It carries all the partitions that
 // this node follows there.
 type fetcher struct {
 	m      *Manager
 	leader NodeID
 	wake   chan struct{}
 
-	mu         sync.Mutex
-	lastTicket ticket
-	follows    map[ticket]*following
-	queue      []*following // those with something to tell
-	ended      []ticket
-	interrupt  context.CancelFunc // ends the present connection, or the pause before the next
+	mu        sync.Mutex
+	follows   map[ticket]*following
+	queue     []*following // those with something to tell
+	ended     []ticket
+	interrupt context.CancelFunc // ends the present connection, or the pause before the next
 }
 
 // following is the follower's side of one standing fetch.
@@ -45,12 +51,12 @@ type following struct {
 }
 
 // fetcherFor may be called with a partition's mu held.
-func (m *Manager) fetcherFor(leader NodeID) *fetcher {
+func (m *Manager) fetcherFor(leader NodeID, dir *directory) *fetcher {
 	m.mu.Lock()
-	f, known := m.fetchers[leader]
+	f, known := m.fetchers[source{leader, dir}]
 	if !known {
 		f = &fetcher{m: m, leader: leader, wake: make(chan struct{}, 1), follows: map[ticket]*following{}, interrupt: func() {}}
-		m.fetchers[leader] = f
+		m.fetchers[source{leader, dir}] = f
 	}
 	m.mu.Unlock()
 	if !known {
@@ -62,8 +68,7 @@ func (m *Manager) fetcherFor(leader NodeID) *fetcher {
 func (f *fetcher) follow(p *partition, leaderEpoch int32) *following {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.lastTicket++
-	fl := &following{fetcher: f, partition: p, ticket: f.lastTicket, leaderEpoch: leaderEpoch}
+	fl := &following{fetcher: f, partition: p, ticket: ticket(f.m.lastTicket.Add(1)), leaderEpoch: leaderEpoch}
 	f.follows[fl.ticket] = fl
 	f.enqueue(fl)
 	return fl

@@ -48,6 +48,7 @@ func (p *partition) extend(ctx context.Context, fl *following, c chunk, batches 
 			p.pause() // If the disk is full, the leader's start may free some of it.
 		} else {
 			p.wrote(len(batches))
+			p.m.counters.replicationIn.Add(uint64(len(batches)))
 		}
 		if known := min(c.HighWatermark, p.log.End()); known > p.highWatermark {
 			p.setHighWatermark(known)

@@ -45,7 +45,7 @@ type Identity struct {
 	// Cluster is empty until Bind has first been called.
 	Cluster string
 	Node    NodeID
-	// Dirs holds each directory's random ID. One that was emptied or replaced has a new ID.
+	// Dirs holds the random ID of each that could be opened. One that was emptied or replaced has a new ID.
 	Dirs []string
 }
 
@@ -70,12 +70,17 @@ type Manager struct {
 	retired       partitionSet // those whose logs are yet to be deleted or set aside
 	reportChanged chan struct{}
 
+	counters   counters
+	lastTicket atomic.Uint64
+	failed     chan struct{}
+	allFailed  func() // closes failed
+
 	agenda    *agenda
 	compactor workers // only one, so that the node has one key map at a time
 
 	mu         sync.Mutex
 	partitions map[PartitionID]*partition
-	fetchers   map[NodeID]*fetcher
+	fetchers   map[source]*fetcher
 	feeds      map[*feed]struct{}
 
 	ctx        context.Context
@@ -86,7 +91,8 @@ type Manager struct {
 }
 
 // Open locks the directories and recovers their logs. No replica leads or follows before the first
-// Apply. ctx bounds the recovery alone.
+// Apply. ctx bounds the recovery alone. A directory that fails is left out while another works, but
+// one that is locked, another node's or cluster's, or in a newer format is an error.
 func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	if len(cfg.Dirs) == 0 || slices.Contains(cfg.Dirs, "") {
 		return nil, invalid("Dirs needs at least one directory, and no empty name")
@@ -116,11 +122,13 @@ func newManager(cfg Config) *Manager {
 		wire:          wire.NewCodec(),
 		reportChanged: make(chan struct{}, 1),
 		partitions:    map[PartitionID]*partition{},
-		fetchers:      map[NodeID]*fetcher{},
+		fetchers:      map[source]*fetcher{},
 		feeds:         map[*feed]struct{}{},
 		exclusive:     make(chan struct{}, 1),
 	}
 	m.agenda, m.compactor = newAgenda(), workers{m: m, limit: 1, job: (*partition).compact}
+	m.failed = make(chan struct{})
+	m.allFailed = sync.OnceFunc(func() { close(m.failed) })
 	if m.transport == nil {
 		m.transport = transport.TCP()
 	}
@@ -133,34 +141,6 @@ func newManager(cfg Config) *Manager {
 	m.nodes.Store(&map[NodeID]Node{})
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	return m
-}
-
-func (m *Manager) open(ctx context.Context, cfg Config) error {
-	m.id = cfg.ID
-	for _, path := range cfg.Dirs {
-		d, err := lockDirectory(m, m.logOptions.Storage, path)
-		if err != nil {
-			return err
-		}
-		m.dirs = append(m.dirs, d)
-		if err := m.adopt(d); err != nil {
-			return err
-		}
-	}
-	if m.id = cmp.Or(m.id, cfg.DefaultID); m.id < 1 {
-		return invalid("the node needs an ID of 1 or more, since its directories record none")
-	}
-	for _, d := range m.dirs {
-		if err := d.load(ctx); err != nil {
-			return err
-		}
-	}
-	for _, d := range m.dirs {
-		if err := d.claim(*m.cluster.Load(), m.id); err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
 }
 
 // adopt takes the node's and the cluster's ID from a directory, or finds that they differ.
@@ -184,7 +164,9 @@ func (d *directory) checkCluster(cluster string) error {
 func (m *Manager) Identity() Identity {
 	id := Identity{Cluster: *m.cluster.Load(), Node: m.id}
 	for _, d := range m.dirs {
-		id.Dirs = append(id.Dirs, d.id)
+		if !d.unopened {
+			id.Dirs = append(id.Dirs, d.id)
+		}
 	}
 	return id
 }
@@ -201,9 +183,17 @@ func (m *Manager) Bind(cluster string) error {
 		if err := d.checkCluster(cluster); err != nil {
 			return err
 		}
-		if err := d.claim(cluster, m.id); err != nil {
-			return err
+	}
+	for _, d := range m.dirs {
+		if d.failed() {
+			continue
 		}
+		if err := d.claim(cluster, m.id); err != nil {
+			d.fail(err)
+		}
+	}
+	if err := m.Err(); err != nil {
+		return err
 	}
 	m.cluster.Store(&cluster)
 	return nil

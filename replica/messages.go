@@ -6,12 +6,13 @@ package replica
 type hello struct {
 	From Member
 	To   NodeID
-	// Dial counts the follower's connections, so that a late one cannot displace its successor.
+	// Dial counts the connections of one fetcher, so that a late one cannot displace its successor.
 	Dial int64
 }
 
 // ticket names one standing fetch. A follower takes a new one whenever it must state its position
 // afresh, and so recognises everything that the leader sent in answer to an earlier one.
+// Tickets rise across all of a node's fetchers.
 type ticket uint64
 
 type followerMessage struct {

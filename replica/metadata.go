@@ -14,6 +14,8 @@ type Node struct {
 	Live bool
 	// Stopping is true for a live node in controlled shutdown.
 	Stopping bool
+	// Decommissioned is true for a node that is being emptied, and gets no new replicas.
+	Decommissioned bool `codec:",omitempty"`
 }
 
 // Topic is a topic's settings and the state of its partitions. It is shared: never change it.
@@ -45,6 +47,13 @@ type PartitionState struct {
 	Eligible []NodeID
 	// Doubtful replicas were in sync or eligible, and may since have lost the tail of their log.
 	Doubtful []NodeID
+	// Move is nil unless the replicas are being changed. Replicas then holds the old ones, and
+	// those of the new ones that have begun to copy.
+	Move *Move `codec:",omitempty"`
+	// Dropped nodes were replicas, and are yet to delete their logs. All of them were dropped by
+	// the version of the metadata that follows DroppedAfter.
+	Dropped      []NodeID `codec:",omitempty"`
+	DroppedAfter int64    `codec:",omitempty"`
 }
 
 // TopicConfig holds a topic's settings. A zero field means the default.

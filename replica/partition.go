@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/replog/replog/log"
@@ -20,6 +21,10 @@ type partition struct {
 
 	// writeLock is held across each change to the log.
 	writeLock chan struct{}
+	// recorded is true once the directory's manifest lists the replica, or has no need to.
+	recorded atomic.Bool
+	// foundEpoch is the partition epoch that the manifest had at the start.
+	foundEpoch int32
 
 	// mu guards the rest. It is taken before any other mutex of the package.
 	mu        sync.Mutex
@@ -48,12 +53,20 @@ type partition struct {
 	// readFailed is true if the present leadership's last read for a follower failed.
 	readFailed bool
 
+	// outOfRoom is true if the last write failed on a full disk.
+	outOfRoom bool
+	// provisional keeps a rebuilt copy out of the manifest until the controller knows that it is empty.
+	provisional bool
+	leftovers   []*partition // earlier copies, in other directories
+
 	syncing  syncState
 	cleaning cleaning
 }
 
 func newPartition(m *Manager, dir *directory, id PartitionID, l *log.Log) *partition {
-	return &partition{m: m, dir: dir, id: id, log: l, writeLock: make(chan struct{}, 1)}
+	p := &partition{m: m, dir: dir, id: id, log: l, writeLock: make(chan struct{}, 1)}
+	p.recorded.Store(len(m.dirs) == 1)
+	return p
 }
 
 // name needs mu.
@@ -71,7 +84,16 @@ func (p *partition) assign(a Assignment) {
 	a.Config.shapeSegments(p.log)
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if a.State.Leader == p.m.id {
+		p.m.counters.changed(p.state, a.State)
+	}
 	p.topic, p.config, p.state = a.Topic, a.Config, a.State
+	p.recordSoon()
+	if p.inSync() {
+		p.dropLeftovers(deleteChore)
+	} else if p.rebuildIn(time.Now()) != nil {
+		p.notify()
+	}
 	p.settle()
 	if p.lead != nil {
 		p.lead.assign(p.state, p.config.MinInSyncReplicas, time.Now())
@@ -106,7 +128,7 @@ func (p *partition) settle() {
 	case p.m.id:
 		p.startLeading()
 	default:
-		p.follow = p.m.fetcherFor(p.state.Leader).follow(p, p.roleEpoch)
+		p.follow = p.m.fetcherFor(p.state.Leader, p.dir).follow(p, p.roleEpoch)
 	}
 }
 
@@ -214,19 +236,26 @@ func (p *partition) write(ctx context.Context, admit, change func() error, finis
 	err := admit()
 	if err == nil {
 		p.writingSince = time.Now()
+		p.watch()
 	}
+	leaving := p.chore >= supersededChore
 	p.mu.Unlock()
 	if err != nil {
 		return err
 	}
 
-	err = change()
+	if !leaving {
+		err = p.record()
+	}
+	if err == nil {
+		err = change()
+	}
 	p.checkStorage(err)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.writingSince = time.Time{}
 	finish(err)
+	p.writingSince, p.outOfRoom = time.Time{}, errors.Is(err, log.ErrStorageFull)
 	p.settle()
 	p.progressed()
 	return err
@@ -238,6 +267,8 @@ func (p *partition) checkStorage(err error) {
 	switch {
 	case errors.Is(err, log.ErrStorageFailed):
 		p.dir.fail(err)
+	case errors.Is(err, log.ErrStorageFull):
+		p.dir.filled()
 	case err != nil && p.log.Damage() == log.Corrupt:
 		p.degrade(LostData, err)
 	}

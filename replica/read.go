@@ -64,6 +64,7 @@ func (m *Manager) readAll(req FetchRequest, results []FetchResult) (news bool) {
 			r.Batches, left = nil, 0
 		}
 		left -= len(r.Batches)
+		m.counters.out.add(r.Batches)
 		news = news || len(r.Batches) > 0 || r.Fork != nil || r.Err != nil
 	}
 	return news

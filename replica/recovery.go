@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,30 +15,103 @@ import (
 	"github.com/replog/replog/log"
 )
 
-// load recovers the directory's logs.
-func (d *directory) load(ctx context.Context) error {
-	var saved manifest
-	if err := readFile(d, manifestFile, manifestMagic, &saved); errors.Is(err, log.ErrCorrupt) {
+// inventory is what a directory held at the start.
+type inventory struct {
+	dir   *directory
+	names []string
+	saved manifest
+}
+
+// foundLog is a log that is in a directory, or that its manifest says should be.
+type foundLog struct {
+	manifestEntry
+	dir             *directory
+	listed, written bool
+	// doubt, unless it is nil, says why this copy may not be the one that the controller counts on.
+	doubt error
+}
+
+func (d *directory) takeInventory() (found inventory, err error) {
+	if err := readFile(d, manifestFile, manifestMagic, &found.saved); errors.Is(err, log.ErrCorrupt) {
 		d.m.logger.Warn("manifest is damaged, and will be rebuilt", "error", err)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return found, err
 	}
-	names, err := d.storage.List(d.path)
-	if err != nil {
-		return fmt.Errorf("directory %q: %w", d.path, err)
+	if found.names, err = d.storage.List(d.path); err != nil {
+		return found, fmt.Errorf("directory %q: %w", d.path, err)
 	}
-	watermarks, err := d.findLogs(names, saved)
-	if err != nil {
-		return err
+	return found, nil
+}
+
+func (found inventory) logs() map[PartitionID]foundLog {
+	logs := map[PartitionID]foundLog{}
+	for _, entry := range found.saved.Logs {
+		logs[entry.Partition] = foundLog{manifestEntry: entry, dir: found.dir, listed: true}
 	}
-	marked := slices.Contains(names, stoppedFile)
+	for _, name := range found.names {
+		if id, ok := parsePartitionID(name); ok {
+			l := logs[id]
+			l.Partition, l.dir, l.written = id, found.dir, true
+			logs[id] = l
+		}
+	}
+	return logs
+}
+
+// chooseCopies returns each partition's copies in the directories that work, the one to use first.
+func chooseCopies(found []inventory) (map[PartitionID][]foundLog, error) {
+	all := map[PartitionID][]foundLog{}
+	for _, contents := range found {
+		if !contents.dir.unopened {
+			for id, l := range contents.logs() {
+				all[id] = append(all[id], l)
+			}
+		}
+	}
+	for id, copies := range all {
+		if len(copies) == 1 {
+			continue
+		}
+		slices.SortStableFunc(copies, func(a, b foundLog) int { return cmp.Compare(b.Epoch, a.Epoch) })
+		first, second := copies[0], copies[1]
+		if first.Epoch == second.Epoch && first.written && second.written {
+			return nil, invalid("log %s is in both %q and %q: remove the older copy", id, first.dir.path, second.dir.path)
+		}
+		certain := first.Epoch > second.Epoch && !slices.ContainsFunc(copies, func(l foundLog) bool { return !l.listed })
+		// If there was no leader to rebuild from, the old copy is the one that a forced election needs.
+		if i := slices.IndexFunc(copies, func(l foundLog) bool { return l.written }); i > 0 {
+			copies[0], copies[i], certain = copies[i], copies[0], false
+		}
+		if !certain {
+			copies[0].doubt = fmt.Errorf("the log is in both %q and %q, and may be stale", copies[0].dir.path, copies[1].dir.path)
+		}
+	}
+	return all, nil
+}
+
+// load recovers the logs whose first copy is in the directory, and claims it.
+func (d *directory) load(ctx context.Context, found inventory, copies map[PartitionID][]foundLog) error {
+	empty := len(found.saved.Logs) == 0
+	for _, name := range found.names {
+		stem, deleted := strings.CutSuffix(name, deletedSuffix)
+		if _, ok := parsePartitionID(stem); ok && !deleted {
+			empty = false
+		} else if ok {
+			if err := d.storage.Remove(filepath.Join(d.path, name)); err != nil {
+				return fmt.Errorf("directory %q: %w", d.path, err)
+			}
+		}
+	}
+	marked := slices.Contains(found.names, stoppedFile)
 	// A directory that has never joined a cluster has nothing to lose.
-	d.stoppedCleanly = marked || d.identity.Cluster == "" && len(watermarks) == 0
+	d.stoppedCleanly = marked || d.identity.Cluster == "" && empty
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxParallelLogs)
-	for id, highWatermark := range watermarks {
-		group.Go(func() error { return d.loadLog(ctx, id, highWatermark) })
+	for _, logs := range copies {
+		if logs[0].dir == d {
+			group.Go(func() error { return d.loadLog(ctx, logs[0]) })
+		}
 	}
 	if err := group.Wait(); err != nil {
 		return err
@@ -48,46 +122,46 @@ func (d *directory) load(ctx context.Context) error {
 		}
 	}
 	d.loaded = true
-	return nil
+	return d.claim(*d.m.cluster.Load(), d.m.id)
 }
 
-// findLogs returns the logs that are here or should be, with their recorded high watermarks.
-func (d *directory) findLogs(names []string, saved manifest) (map[PartitionID]int64, error) {
-	watermarks := map[PartitionID]int64{}
-	for _, name := range names {
-		stem, deleted := strings.CutSuffix(name, deletedSuffix)
-		if id, ok := parsePartitionID(stem); ok && !deleted {
-			watermarks[id] = 0
-		} else if ok {
-			if err := d.storage.Remove(filepath.Join(d.path, name)); err != nil {
-				return nil, fmt.Errorf("directory %q: %w", d.path, err)
-			}
-		}
+func (d *directory) loadLog(ctx context.Context, found foundLog) (err error) {
+	path := d.logPath(found.Partition)
+	var l *log.Log
+	if !found.written {
+		l = log.New(path, d.m.logOptions)
+	} else if l, err = log.Open(ctx, path, d.m.logOptions); err != nil {
+		return fmt.Errorf("opening log %q: %w", path, err)
 	}
-	for _, entry := range saved.Logs {
-		watermarks[entry.Partition] = entry.HighWatermark
+	p := newPartition(d.m, d, found.Partition, l)
+	p.highWatermark, p.foundEpoch = max(found.HighWatermark, l.Start()), found.Epoch
+	// A directory that is away may return with another copy, which this one must by then outrank.
+	if found.doubt == nil && d.m.unopenedDirectory() == nil {
+		p.recorded.Store(true)
 	}
-	return watermarks, nil
-}
-
-func (d *directory) loadLog(ctx context.Context, id PartitionID, highWatermark int64) error {
-	l, err := log.Open(ctx, d.logPath(id), d.m.logOptions)
-	if err != nil {
-		return fmt.Errorf("opening log %q: %w", d.logPath(id), err)
-	}
-	p := newPartition(d.m, d, id, l)
-	p.highWatermark = max(highWatermark, l.Start())
-	if other := d.m.add(p); other != p {
-		_ = l.Close()
-		return invalid("log %s is in both %q and %q: remove the older copy", id, other.dir.path, d.path)
-	}
+	d.m.add(p)
 	switch {
+	case found.doubt != nil:
+		p.degrade(LostData, found.doubt)
 	case l.Damage() == log.Corrupt:
 		p.degrade(LostData, log.ErrCorrupt)
-	case l.End() < highWatermark:
-		p.degrade(LostData, fmt.Errorf("the log ends at offset %d, and held committed records up to %d", l.End(), highWatermark))
+	case l.End() < found.HighWatermark:
+		p.degrade(LostData, fmt.Errorf("the log ends at offset %d, and held committed records up to %d", l.End(), found.HighWatermark))
 	case l.Damage() == log.TornTail:
 		p.degrade(LostTail, nil)
 	}
 	return nil
+}
+
+// keepStaleCopies makes leftovers of the copies that were not loaded. Their logs are never opened.
+func (m *Manager) keepStaleCopies(all map[PartitionID][]foundLog) {
+	for id, copies := range all {
+		for _, found := range copies[1:] {
+			old := newPartition(m, found.dir, id, log.New(found.dir.logPath(id), m.logOptions))
+			old.chore, old.condition = supersededChore, LostData
+			old.highWatermark, old.foundEpoch, old.provisional = found.HighWatermark, found.Epoch, !found.listed
+			m.partitions[id].leftovers = append(m.partitions[id].leftovers, old)
+			found.dir.keepLeftover(old)
+		}
+	}
 }

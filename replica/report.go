@@ -8,8 +8,13 @@ type Report struct {
 	Proposals []Proposal
 	// Replicas lists those that are unsound or have no leader.
 	Replicas []Status
-	// Removing is true while logs of deleted topics remain.
+	// Removing is true while logs of deleted topics or dropped replicas remain.
 	Removing bool
+	// Suspect lists the IDs of the directories that may hold a stale copy of a log.
+	Suspect []string `codec:",omitempty"`
+	// Unopened is true if the node started without one of its directories. It treats the replicas
+	// that it did not find as Offline.
+	Unopened bool `codec:",omitempty"`
 
 	// The rest is set until the first Update.
 
@@ -70,6 +75,8 @@ type Update struct {
 	Complete bool
 	// Deleted lists topics whose logs are to be deleted.
 	Deleted []TopicID
+	// Dropped lists partitions that have moved off this node, and whose logs are to be deleted.
+	Dropped []PartitionID
 	// Answers is the Report that the controller has acted on before sending this.
 	Answers Report
 }
@@ -90,9 +97,15 @@ func (m *Manager) Report() (Report, <-chan struct{}) {
 	case <-m.reportChanged:
 	default:
 	}
-	report := Report{Removing: !m.retired.empty()}
+	m.rebuildStranded()
+	report := Report{Removing: !m.retired.empty(), Unopened: m.unopenedDirectory() != nil}
 	for _, p := range m.notable.list() {
 		p.report(&report)
+	}
+	for _, d := range m.dirs {
+		if !d.unopened && (d.failed() || d.suspect.Load()) {
+			report.Suspect = append(report.Suspect, d.id)
+		}
 	}
 	if !m.updated.Load() {
 		report.Held = map[string][]PartitionID{}
@@ -100,7 +113,7 @@ func (m *Manager) Report() (Report, <-chan struct{}) {
 			report.Held[p.dir.id] = append(report.Held[p.dir.id], p.id)
 		}
 		for _, d := range m.dirs {
-			report.UncleanStop = report.UncleanStop || !d.stoppedCleanly
+			report.UncleanStop = report.UncleanStop || !d.stoppedCleanly && !d.unopened
 		}
 	}
 	return report, m.reportChanged

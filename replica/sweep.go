@@ -10,8 +10,14 @@ func (m *Manager) sweep() {
 	for {
 		select {
 		case <-ticker.C:
+			stalled := make([]bool, len(m.dirs))
 			for _, p := range m.watched.list() {
-				p.inspect(time.Now())
+				if p.inspect(time.Now()) {
+					stalled[p.dir.index] = true
+				}
+			}
+			for i, d := range m.dirs {
+				d.stalled.Store(stalled[i])
 			}
 		case <-m.ctx.Done():
 			return
@@ -27,7 +33,8 @@ func (p *partition) watch() {
 	}
 }
 
-func (p *partition) inspect(now time.Time) {
+// inspect reports whether the partition's disk has stalled.
+func (p *partition) inspect(now time.Time) (stalled bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.paused {
@@ -43,13 +50,14 @@ func (p *partition) inspect(now time.Time) {
 		}
 		p.review()
 	}
-	if p.cannotTakeOver(now) {
+	if p.cannotTakeOver(now) || p.rebuildIn(now) != nil {
 		p.notify()
 	}
-	if p.writingSince.IsZero() && (p.lead == nil || p.lead.atRest() && !p.syncing.scheduled()) {
+	if p.writingSince.IsZero() && p.syncing.since.IsZero() && (p.lead == nil || p.lead.atRest() && !p.syncing.scheduled()) {
 		p.watched = false
 		p.m.watched.remove(p)
 	}
+	return p.stalls(now)
 }
 
 // cannotTakeOver reports whether the replica was elected, and a write from its last role hangs, so
@@ -62,13 +70,19 @@ func (p *partition) hangs(since, now time.Time) bool {
 	return !since.IsZero() && now.Sub(since) > p.m.lagTime
 }
 
+// stalls needs mu.
+func (p *partition) stalls(now time.Time) bool {
+	return p.hangs(p.writingSince, now) || p.hangs(p.syncing.since, now)
+}
+
 func (p *partition) diskHealth(now time.Time) diskHealth {
-	if p.hangs(p.writingSince, now) || p.hangs(p.syncing.since, now) {
+	// A full disk is a reason to resign only if the replica can be rebuilt, and writes can go on meanwhile.
+	if p.stalls(now) || p.lead.inSync() > p.lead.minISR && p.refuge(now) != nil {
 		return diskStalled
 	}
 	for _, c := range p.cursors {
 		// Half the lag time, because the follower's lag began to count before the read did.
-		if since := c.feed.readingSince.Load(); since != 0 && now.Sub(time.Unix(0, since)) > p.m.lagTime/2 {
+		if since := c.feed.laneOf(c).readingSince.Load(); since != 0 && now.Sub(time.Unix(0, since)) > p.m.lagTime/2 {
 			return diskUnreadable
 		}
 	}

@@ -61,6 +61,7 @@ func (p *partition) scheduleSync() {
 func (p *partition) queueSync() {
 	p.cancelSyncTimer()
 	p.syncing.since = time.Now()
+	p.watch()
 	p.dir.syncers.add(p)
 }
 
@@ -72,7 +73,9 @@ func (p *partition) cancelSyncTimer() {
 }
 
 func (p *partition) sync() {
+	began := time.Now()
 	err := p.log.Sync()
+	p.m.counters.sync.observe(time.Since(began))
 	p.mu.Lock()
 	p.syncing.since = time.Time{}
 	if err == nil {

@@ -1,0 +1,113 @@
+package replica
+
+import (
+	"maps"
+	"slices"
+)
+
+// manifest may be lost or stale without harm to the logs.
+type manifest struct {
+	Logs []manifestEntry
+}
+
+type manifestEntry struct {
+	Partition PartitionID
+	// HighWatermark was synced in this log when it was recorded, so a shorter log has lost data.
+	HighWatermark int64
+	// Epoch is that of the last state that the replica knew. Of two copies, the stale one has the lower.
+	Epoch int32 `codec:",omitempty"`
+}
+
+func (d *directory) saveManifest() error {
+	d.manifestLock <- struct{}{}
+	defer func() { <-d.manifestLock }()
+	return d.writeManifest()
+}
+
+// record makes sure that the manifest says that the replica is in this directory. One save serves
+// all that wait for it.
+func (p *partition) record() error {
+	if p.recorded.Load() {
+		return nil
+	}
+	d := p.dir
+	d.manifestLock <- struct{}{}
+	defer func() { <-d.manifestLock }()
+	if p.recorded.Load() {
+		return nil
+	}
+	return d.writeManifest()
+}
+
+// recordSoon has a replica recorded that may never be written.
+func (p *partition) recordSoon() {
+	if !p.recorded.Load() {
+		p.dir.manifestStale.Store(true)
+		signal(p.dir.recordNow)
+	}
+}
+
+// writeManifest needs manifestLock.
+func (d *directory) writeManifest() error {
+	if err := d.err(); err != nil {
+		return err
+	}
+	d.manifestStale.Store(false)
+	held, leftovers := d.contents()
+	var saved manifest
+	var assigned []*partition
+	for _, p := range append(held, leftovers...) {
+		p.mu.Lock()
+		if entry := p.manifestEntry(); !p.provisional && (entry.HighWatermark > 0 || len(d.m.dirs) > 1) {
+			saved.Logs = append(saved.Logs, entry)
+			if p.state.LeaderEpoch != NoEpoch {
+				assigned = append(assigned, p)
+			}
+		}
+		p.mu.Unlock()
+	}
+	if err := writeFile(d, manifestFile, manifestMagic, &saved); err != nil {
+		d.manifestStale.Store(true)
+		d.checkWrite(err)
+		return err
+	}
+	for _, p := range assigned {
+		p.recorded.Store(true)
+	}
+	d.m.mu.Lock()
+	defer d.m.mu.Unlock()
+	if len(leftovers)+len(d.leftovers) == 0 && d.suspect.Swap(false) {
+		signal(d.m.reportChanged)
+	}
+	return nil
+}
+
+// manifestEntry needs mu.
+func (p *partition) manifestEntry() manifestEntry {
+	entry := manifestEntry{Partition: p.id, HighWatermark: p.highWatermark, Epoch: max(p.state.Epoch, p.foundEpoch)}
+	// An unsound replica keeps the mark that shows its loss, until the controller knows of it.
+	if synced := p.log.Synced(); p.condition != LostData && synced < entry.HighWatermark {
+		entry.HighWatermark = synced
+		if p.chore == noChore {
+			p.dir.manifestStale.Store(true)
+		}
+	}
+	return entry
+}
+
+// contents returns the replicas in the directory, and the leftovers of those that are now elsewhere.
+func (d *directory) contents() (held, leftovers []*partition) {
+	d.m.mu.Lock()
+	defer d.m.mu.Unlock()
+	for _, p := range d.m.partitions {
+		if p.dir == d {
+			held = append(held, p)
+		}
+	}
+	return held, slices.Collect(maps.Values(d.leftovers))
+}
+
+func (d *directory) partitions() []*partition {
+	held, _ := d.contents()
+	return held
+}
