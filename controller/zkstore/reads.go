@@ -83,8 +83,11 @@ func (se *session) read(ctx context.Context, path string) (znode, error) {
 		found.value, found.stat, err = se.conn.Get(path)
 		return err
 	})
+	if errors.Is(err, zk.ErrNoNode) {
+		return znode{}, nil
+	}
 	if err != nil {
-		return znode{}, unlessMissing(err)
+		return znode{}, err
 	}
 	return found, nil
 }
@@ -114,11 +117,4 @@ func (se *session) children(ctx context.Context, path string) ([]string, error) 
 		return nil, err
 	}
 	return names, nil
-}
-
-func unlessMissing(err error) error {
-	if errors.Is(err, zk.ErrNoNode) && !errors.Is(err, controller.ErrSessionEnded) {
-		return nil
-	}
-	return err
 }

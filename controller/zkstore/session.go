@@ -92,7 +92,8 @@ func (se *session) keepAlive() {
 	}
 	for backoff.Sleep(se.life, se.link.timeout()/beatsPerTimeout) {
 		if err := se.renew(se.life); err != nil {
-			se.end(fmt.Errorf("%w: %w", controller.ErrSessionEnded, err))
+			// The cause is quoted, not wrapped: it is no verdict on the calls that this interrupts.
+			se.end(fmt.Errorf("%w: %s", controller.ErrSessionEnded, err.Error()))
 		}
 	}
 }
@@ -126,6 +127,9 @@ func (se *session) Done() <-chan struct{} { return se.life.Done() }
 
 func (se *session) Close(ctx context.Context) error {
 	se.end(controller.ErrSessionEnded)
+	if isClosed(se.freed) {
+		return nil
+	}
 	select {
 	case <-se.freed:
 		return nil

@@ -74,6 +74,12 @@ func (s *Store) NewSession(ctx context.Context, timeout time.Duration) (controll
 	return se, nil
 }
 
+// String returns the store's address, so that printing it shows no password.
+func (s *Store) String() string { return s.cfg.String() }
+
+// GoString is as String.
+func (s *Store) GoString() string { return s.String() }
+
 func (s *Store) path(keyOrDir string) string { return s.root + "/" + keyOrDir }
 
 // enter authenticates, makes sure of the root, and takes out the first lease.
