@@ -85,9 +85,14 @@ func (c *Coordinator) Sync(ctx context.Context, req SyncRequest) ([]byte, error)
 	return a.assignment, nil
 }
 
-// Heartbeat renews a member's session. ErrRebalancing tells the member to join again.
+// Heartbeat renews a member's session. ErrRebalancing tells the member to join again. A node that is
+// not Confirmed answers only once it has replicated a write: if it has been replaced, the answer
+// would let the member keep partitions that the next coordinator gives to others.
 func (c *Coordinator) Heartbeat(ctx context.Context, req HeartbeatRequest) error {
 	s, err := c.shardOf(req.Group)
+	if err == nil && !c.cfg.Confirmed() {
+		err = s.confirm(ctx)
+	}
 	if err != nil {
 		return err
 	}

@@ -110,14 +110,12 @@ func (c *Coordinator) Offsets(ctx context.Context, group string) ([]Offset, erro
 	var offsets []Offset
 	var write *replica.Pending
 	confirmed := c.cfg.Confirmed()
-	err = s.do(ctx, group, func(t *tenant, now time.Time) (err error) {
+	err = s.do(ctx, group, func(t *tenant, _ time.Time) (err error) {
 		for tp, r := range t.offsets {
 			offsets = append(offsets, c.offset(tp, r))
 		}
-		if write = t.lastWrite; !confirmed { // Only a write can show that no other node has taken over.
-			var b log.Builder
-			b.Add(log.Record{UnixMilli: now.UnixMilli(), Key: []byte{probeKind}})
-			write, err = s.append(&b)
+		if write = t.lastWrite; !confirmed {
+			write, err = s.probe()
 		}
 		return err
 	})
