@@ -25,7 +25,8 @@ func (c *Consumer) Commit(ctx context.Context) error { return c.commit(ctx, nil)
 // whose automatic commits resume when it has finished more records.
 //
 // A member is refused, with ErrNotOwner, the partitions that it does not have. For one that it has
-// had before, it is also refused the offsets that it read then and has not read or sought since.
+// had before, it is also refused the offsets that it read then and has not read or sought since,
+// except the one that it stands at.
 func (c *Consumer) CommitOffsets(ctx context.Context, next map[TopicPartition]Offset) error {
 	offsets, err := commitOffsets(next)
 	if err != nil {

@@ -66,7 +66,8 @@ type ConsumerConfig struct {
 	RevokeTimeout time.Duration
 
 	// The callbacks run one at a time on a goroutine of the consumer's, never with an empty list,
-	// and a rebalance waits for them. They may call anything but Poll, Records, Run and Close.
+	// and a rebalance waits for them. They may call anything but Poll, Records, Run and Close. The
+	// first may begin before NewConsumer has returned, so one that uses the Consumer must wait for it.
 
 	// OnAssigned gets new partitions before any of their records is delivered, so it may Seek.
 	OnAssigned func(context.Context, []TopicPartition)

@@ -111,11 +111,16 @@ func (m *Member) chooseGiven(next Offsets) (entries []entry, _ error) {
 	return entries, notOwner(gone)
 }
 
-// stale reports whether o follows a record that was taken in an earlier holding only. It needs mu.
+// stale reports whether o follows a record that was taken in an earlier holding only, and is not
+// where this one stands anyway. It needs mu.
 func (m *Member) stale(tp replica.TopicPartition, o consume.Offset) bool {
 	former, ok := m.past[tp]
 	sameTopic := o.TopicID == former.topicID || o.TopicID == replica.TopicID{}
-	return ok && sameTopic && former.seen.Holds(o.At) && !m.reader.Progress(tp).Seen.Holds(o.At)
+	if !ok || !sameTopic || !former.seen.Holds(o.At) {
+		return false
+	}
+	p := m.reader.Progress(tp)
+	return !p.Seen.Holds(o.At) && (!p.Placed || p.Taken.At != o.At)
 }
 
 func notOwner(tps []replica.TopicPartition) error {

@@ -145,6 +145,11 @@ func (m *Member) subscribe(all []*replica.Topic) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.topics = slices.Compact(topics)
+	// Topics that match a pattern may come and go without end.
+	maps.DeleteFunc(m.past, func(tp replica.TopicPartition, _ formerHoldings) bool {
+		_, subscribed := slices.BinarySearch(m.topics, tp.Topic)
+		return !subscribed
+	})
 	signal(m.nudge)
 }
 
