@@ -4,7 +4,9 @@
 //	"RPLG" | service (1 byte)
 //
 // Nothing is sent in reply, and the service is handed the transport's own net.Conn, so that
-// vectored writes still reach the socket. The package knows nothing of what the services say.
+// vectored writes still reach the socket. Where the transport authenticates its peers, every
+// service but Client is for nodes alone. The package knows nothing of what the services say, except
+// that they begin with rpc's handshake, in which it tells a peer that it may not come in.
 package portmux
 
 import (

@@ -8,10 +8,14 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/replog/replog/internal/accept"
+	"github.com/replog/replog/internal/errcode"
+	"github.com/replog/replog/internal/rpc"
 	"github.com/replog/replog/transport"
 )
 
@@ -30,6 +34,7 @@ type Mux struct {
 	logger    *slog.Logger
 	services  map[Service]*service // never changes
 	unnamed   chan struct{}        // a slot for each connection whose preamble is awaited
+	warned    atomic.Pointer[time.Time]
 
 	ctx      context.Context
 	cancel   context.CancelFunc
@@ -49,6 +54,10 @@ func New(t transport.Transport, l net.Listener, logger *slog.Logger) *Mux {
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	for s := Client; s <= NodeClient; s++ {
 		m.services[s] = newService(m.ctx)
+	}
+	if l != nil && exposed(l.Addr()) {
+		m.logger.Warn("listening beyond loopback without TLS: anybody who can connect can read, write, replicate, vote and control; use transport.TLS",
+			"addr", l.Addr().String())
 	}
 	if l != nil {
 		m.routines.Go(func() {
@@ -94,7 +103,11 @@ func (m *Mux) admit(conn net.Conn) {
 			err = s.deliver(conn)
 		}
 		if err != nil {
-			m.logger.Debug("dropped a connection", "peer", conn.RemoteAddr(), "error", err)
+			level := slog.LevelDebug
+			if (errors.Is(err, transport.ErrHandshake) || errors.Is(err, errcode.ErrNotAuthorized)) && m.mayWarn() {
+				level = slog.LevelWarn
+			}
+			m.logger.Log(m.ctx, level, "dropped a connection", "peer", conn.RemoteAddr().String(), "error", err)
 			_ = conn.Close()
 		}
 	})
@@ -109,9 +122,18 @@ func (m *Mux) readPreamble(conn net.Conn) (*service, error) {
 	if _, err := io.ReadFull(conn, preamble[:]); err != nil {
 		return nil, err
 	}
-	s := m.services[Service(preamble[len(magic)])]
+	if strings.HasPrefix(string(preamble[:]), tlsHello) {
+		answerTLS(conn)
+		return nil, errUnexpectedTLS
+	}
+	named := Service(preamble[len(magic)])
+	s := m.services[named]
 	if s == nil || string(preamble[:len(magic)]) != magic {
 		return nil, fmt.Errorf("its first bytes, %q, name no service", preamble)
+	}
+	if err := checkAccess(conn.RemoteAddr(), named); err != nil {
+		rpc.Refuse(conn, err)
+		return nil, err
 	}
 	return s, conn.SetReadDeadline(time.Time{})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/replog/replog/internal/backoff"
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/protocol"
+	"github.com/replog/replog/transport"
 )
 
 // How long a node may take before the next one is asked as well.
@@ -35,26 +36,34 @@ func (r *Router) Metadata(ctx context.Context, req protocol.MetadataRequest) (pr
 // ChangeTopic has any node pass a change to the controller. If ctx ends while the change may have
 // been made, the error also matches errcode.ErrOutcomeUnknown.
 func (r *Router) ChangeTopic(ctx context.Context, change controller.TopicChange) error {
+	_, err := askToChange(ctx, r, func(ctx context.Context, node protocol.Node) (struct{}, error) {
+		return struct{}{}, node.ChangeTopic(ctx, change)
+	})
+	return err
+}
+
+// askToChange is ask for a call that changes something, and so may leave its outcome unknown.
+func askToChange[T any](ctx context.Context, r *Router, call func(context.Context, protocol.Node) (T, error)) (T, error) {
 	var unknown atomic.Bool
-	_, err := ask(ctx, r, changePatience, func(ctx context.Context, addr string) (struct{}, error) {
+	value, err := ask(ctx, r, changePatience, func(ctx context.Context, addr string) (value T, err error) {
 		node, err := r.nodeAt(addr)
 		if err != nil {
-			return struct{}{}, err
+			return value, err
 		}
-		err = node.ChangeTopic(ctx, change)
+		value, err = call(ctx, node)
 		if err == nil {
 			r.prefer(addr)
 		}
 		if err == nil || errors.Is(err, errcode.ErrOutcomeUnknown) || addr == localAddr && ctx.Err() != nil {
 			unknown.Store(true)
 		}
-		return struct{}{}, err
+		return value, err
 	})
 	gaveUp := ctx.Err() != nil || r.ctx.Err() != nil
 	if err != nil && gaveUp && unknown.Load() && !errors.Is(err, errcode.ErrOutcomeUnknown) {
-		return fmt.Errorf("%w: %w", errcode.ErrOutcomeUnknown, err)
+		err = fmt.Errorf("%w: %w", errcode.ErrOutcomeUnknown, err)
 	}
-	return err
+	return value, err
 }
 
 // ask makes an idempotent call that any node can serve, until one succeeds or refuses it for good.
@@ -85,7 +94,7 @@ type inquiry[T any] struct {
 	answers chan answer[T]
 	lap     []string // addresses still to try before pausing and starting over
 	running []string
-	foreign []string // addresses that belong to another cluster
+	foreign []string // addresses that belong to another cluster, or with which TLS has never worked
 	pace    backoff.Backoff
 	cause   error
 	witness *string // the address that answered with cause, if one did
@@ -137,7 +146,9 @@ func (q *inquiry[T]) startNext(ctx context.Context, patience time.Duration) time
 
 // final notes a node's failure, and reports whether asking on is pointless.
 func (q *inquiry[T]) final(addr string, err error) bool {
-	if errors.Is(err, errcode.ErrWrongCluster) {
+	// Certificates that have once worked are given time to be renewed.
+	neverTrusted := errors.Is(err, transport.ErrHandshake) && q.router.clusterID() == ""
+	if neverTrusted || errors.Is(err, errcode.ErrWrongCluster) {
 		q.foreign = append(slices.DeleteFunc(q.foreign, func(a string) bool { return a == addr }), addr)
 		q.cause = err
 		return len(q.foreign) >= len(q.router.candidates())

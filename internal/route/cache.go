@@ -93,7 +93,11 @@ func (r *Router) load(ctx context.Context, name string, patience time.Duration, 
 }
 
 func (r *Router) loadFrom(ctx context.Context, addr string, req protocol.MetadataRequest) (*replica.Topic, error) {
-	if _, _, err := r.consult(ctx, addr, req); err != nil {
+	md, _, err := r.consult(ctx, addr, req)
+	if err == nil {
+		err = md.Refusal(req.Topics...)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return r.Cached(req.Topics[0]), nil
@@ -155,7 +159,7 @@ func (r *Router) setTopics(asked []string, md protocol.Metadata) (changed bool) 
 	}
 	for _, name := range asked {
 		e := r.entry(name)
-		if e == nil || md.Version <= e.version {
+		if e == nil || md.Version <= e.version || md.Refusal(name) != nil { // A refused topic may well exist.
 			continue
 		}
 		e.version = md.Version

@@ -10,6 +10,7 @@ import (
 
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/wire"
+	"github.com/replog/replog/transport"
 )
 
 // A connection starts with a hello from the dialler and one in answer. This envelope never changes:
@@ -21,6 +22,9 @@ import (
 const (
 	helloMagic       = "rrpc"
 	helloPrefixBytes = len(helloMagic) + 2
+
+	// tlsAlert is how a TLS listener's answer to plaintext begins.
+	tlsAlert = "\x15\x03"
 
 	oldestVersion = 1
 	newestVersion = 1
@@ -115,6 +119,9 @@ func (e *endpoint) readHello(r io.Reader) (h hello, err error) {
 	var prefix [helloPrefixBytes]byte
 	if _, err := io.ReadFull(r, prefix[:]); err != nil {
 		return h, fmt.Errorf("handshake: %w", err)
+	}
+	if string(prefix[:len(tlsAlert)]) == tlsAlert {
+		return h, fmt.Errorf("%w: the peer speaks TLS and this side does not; use transport.TLS", transport.ErrHandshake)
 	}
 	if string(prefix[:len(helloMagic)]) != helloMagic {
 		return h, fmt.Errorf("%w: the peer began with %q; check that the address is a node's", ErrIncompatible, prefix)

@@ -27,6 +27,11 @@ type outFrame struct {
 	size    int
 }
 
+// buffersWriter is a connection that gathers a vector itself, as those of transport.TLS do.
+type buffersWriter interface {
+	WriteBuffers(*net.Buffers) (int64, error)
+}
+
 // frameWriter lets many goroutines write frames to one connection.
 //
 // A sender writes on its own goroutine, so a lone frame costs one system call and no hand-over.
@@ -165,6 +170,10 @@ func (w *frameWriter) write(ctx context.Context, f *outFrame) (begun bool, err e
 // begun before it is out, so there is never more than one frame's remainder.
 func (w *frameWriter) requeue(parts ...[]byte) {
 	rest := slices.Concat(parts...)
+	if len(rest) == 0 { // TLS may still hold bytes that it has counted, and sends them with the next write.
+		rest = make([]byte, headerBytes)
+		header{kind: pingFrame}.put(rest)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.queued = append(rest, w.queued...)
@@ -190,6 +199,10 @@ func (w *frameWriter) writeVector(ctx context.Context, size int) (int, error) {
 		}()
 	}
 	w.wrote = true
+	if conn, ok := w.conn.(buffersWriter); ok {
+		n, err := conn.WriteBuffers(&w.unwritten)
+		return int(n), err
+	}
 	n, err := w.unwritten.WriteTo(w.conn)
 	return int(n), err
 }
