@@ -1,6 +1,7 @@
 package replog
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -51,7 +52,7 @@ func (c *Client) measureLag(ctx context.Context, members []MemberInfo, committed
 			info.Committed = o.At
 		}
 		switch {
-		case err != nil:
+		case err != nil && !exists:
 			info.Err = err
 		case !exists:
 			info.Err = fmt.Errorf("partition %s: %w", tp, ErrUnknownTopic)
@@ -76,7 +77,9 @@ func (c *Client) topicsOf(ctx context.Context, partitions []TopicPartition) (map
 	for i, tp := range partitions {
 		names[i] = tp.Topic
 	}
-	md, err := c.router.Metadata(ctx, protocol.MetadataRequest{Topics: slices.Compact(names)})
+	names = slices.Compact(names)
+	md, err := c.router.Metadata(ctx, protocol.MetadataRequest{Topics: names})
+	err = cmp.Or(err, md.Refusal(names...))
 	topics := make(map[string]*replica.Topic, len(md.Topics))
 	for _, t := range md.Topics {
 		topics[t.Name] = t

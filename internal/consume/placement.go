@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/replog/replog/internal/backoff"
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/route"
 	"github.com/replog/replog/replica"
 )
@@ -61,6 +62,10 @@ func (r *Reader) lookUpTopic(t *topic, get func(context.Context) (*replica.Topic
 		_, err := get(ctx)
 		timedOut := ctx.Err() != nil
 		cancel()
+		if errors.Is(err, errcode.ErrNotAuthorized) {
+			r.Stop(err)
+			<-t.ctx.Done() // The topic is neither found nor missing.
+		}
 		done := err == nil || errors.Is(err, replica.ErrUnknownTopic)
 		r.mu.Lock()
 		if t.trouble = err; done {

@@ -61,7 +61,7 @@ func (m *Member) heard(t *term, s standing, sent time.Time, err error) (pause bo
 	case rebalancing && stable:
 		m.standing.outdated = true
 		signal(m.nudge)
-	case m.expelled(err), stable && errors.Is(err, coordinator.ErrIllegalGeneration):
+	case m.expelled(err), errors.Is(err, errcode.ErrNotAuthorized), stable && errors.Is(err, coordinator.ErrIllegalGeneration):
 		m.loseLocked(t, err)
 	}
 	return err != nil

@@ -20,6 +20,9 @@ func (m *Member) lead(ctx context.Context, joined coordinator.JoinResult) (map[s
 		return nil, fmt.Errorf("%w: group %q has chosen the assignor %q", coordinator.ErrInconsistentProtocol, m.cfg.Group, joined.Protocol)
 	}
 	partitions := m.measure(ctx, &m.shared, joined.Members)
+	if err := m.shared.refusal; err != nil { // Going on would leave the topic unread, and nobody the wiser.
+		return nil, fmt.Errorf("assign the partitions of group %q: %w", m.cfg.Group, err)
+	}
 	m.callbacks.Add(1)
 	defer m.callbacks.Add(-1)
 	shares, err := distribute(m.cfg.Assignors[i], joined.Members, partitions)

@@ -42,7 +42,7 @@ func (m *Member) adopt(t *term, g grant) {
 
 // begin positions reserved partitions. It reports false if Close or the term's end came first.
 func (m *Member) begin(t *term, added []*holding) bool {
-	committed, ok := m.committedOffsets(t.open)
+	committed, ok := m.committedOffsets(t)
 	if !ok {
 		return false
 	}
@@ -71,17 +71,17 @@ func (m *Member) begin(t *term, added []*holding) bool {
 	return t.open.Err() == nil
 }
 
-func (m *Member) committedOffsets(ctx context.Context) (map[replica.TopicPartition]coordinator.Offset, bool) {
+func (m *Member) committedOffsets(t *term) (map[replica.TopicPartition]coordinator.Offset, bool) {
 	committed := map[replica.TopicPartition]coordinator.Offset{}
 	for {
-		err := m.atCoordinator(ctx, 0, func(ctx context.Context, groups protocol.Groups) error {
+		err := m.atCoordinator(t.open, 0, func(ctx context.Context, groups protocol.Groups) error {
 			offsets, err := groups.CommittedOffsets(ctx, m.cfg.Group)
 			for _, o := range offsets {
 				committed[o.Partition] = o
 			}
 			return err
 		})
-		if err == nil || !backoff.Sleep(ctx, retryPause) {
+		if err == nil || m.stopIfRefused(t, err) || !backoff.Sleep(t.open, retryPause) {
 			return committed, err == nil
 		}
 	}
@@ -154,7 +154,7 @@ func (m *Member) pin(t *term, pending []*holding) {
 				h.started = true
 				m.releaseIfReady(h)
 			})
-		} else if pending = append(pending, placed...); !backoff.Sleep(t.open, retryPause) {
+		} else if pending = append(pending, placed...); m.stopIfRefused(t, err) || !backoff.Sleep(t.open, retryPause) {
 			return
 		}
 	}

@@ -20,7 +20,7 @@ var errIdle = errors.New("it was not polled within MaxPollInterval")
 func final(err error) bool {
 	return slices.ContainsFunc([]error{
 		coordinator.ErrFencedInstance, coordinator.ErrInconsistentProtocol, coordinator.ErrGroupFull,
-		errcode.ErrInvalidConfig, errcode.ErrWrongCluster,
+		errcode.ErrInvalidConfig, errcode.ErrWrongCluster, errcode.ErrNotAuthorized,
 	}, func(target error) bool { return errors.Is(err, target) })
 }
 
@@ -169,6 +169,19 @@ func (m *Member) stop(err error) {
 	defer m.mu.Unlock()
 	m.stopped = err
 	m.reader.Stop(err)
+}
+
+// stopIfRefused stops the member, and reports true, if err says that it may not do what it must.
+func (m *Member) stopIfRefused(t *term, err error) bool {
+	switch {
+	case !errors.Is(err, errcode.ErrNotAuthorized):
+		return false
+	case m.joins():
+		m.lose(t, err)
+	default:
+		m.stop(err)
+	}
+	return true
 }
 
 // leave spares the group the wait for the member's session to end. If it fails, the ID is kept, so

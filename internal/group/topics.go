@@ -24,6 +24,8 @@ const (
 type watchList struct {
 	router *route.Router
 	topics map[string]watched
+	// refusal is set if the last load was not allowed to see a topic.
+	refusal error
 }
 
 type watched struct {
@@ -46,8 +48,10 @@ func (w *watchList) set(names []string) {
 
 // load returns the sizes of the topics that exist. If no node can tell, they are the cached ones.
 func (w *watchList) load(ctx context.Context) map[string]int {
-	if len(w.topics) > 0 {
-		_, _ = lookUp(ctx, w.router, w.request())
+	if w.refusal = nil; len(w.topics) > 0 {
+		req := w.request()
+		md, _ := lookUp(ctx, w.router, req)
+		w.refusal = md.Refusal(req.Topics...)
 	}
 	sizes := map[string]int{}
 	for name, topic := range w.topics {
