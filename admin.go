@@ -44,7 +44,7 @@ type ClusterInfo struct {
 	Controller NodeID
 	// ControllerEpoch rises with every change of controller.
 	ControllerEpoch int32
-	// Nodes holds the nodes that have ever joined, in order of ID.
+	// Nodes holds the nodes that have joined and are not forgotten, in order of ID.
 	Nodes []NodeInfo
 }
 
@@ -55,6 +55,8 @@ type NodeInfo struct {
 	Rack string
 	// Live is true while the node has a session with the store.
 	Live bool
+	// Decommissioned is true for a node that is being emptied, and gets no new replicas.
+	Decommissioned bool
 	// Endpoints holds the node's addresses for other protocols, by name.
 	Endpoints map[string]string
 }
@@ -157,7 +159,9 @@ func (c *Client) DescribeCluster(ctx context.Context) (ClusterInfo, error) {
 	}
 	info := ClusterInfo{ID: md.ClusterID, Controller: md.Controller, ControllerEpoch: md.ControllerEpoch}
 	for _, n := range md.Nodes {
-		info.Nodes = append(info.Nodes, NodeInfo{ID: n.ID, Addr: n.Addr, Rack: n.Rack, Live: n.Live, Endpoints: maps.Clone(n.Endpoints)})
+		info.Nodes = append(info.Nodes, NodeInfo{
+			ID: n.ID, Addr: n.Addr, Rack: n.Rack, Live: n.Live, Decommissioned: n.Decommissioned, Endpoints: maps.Clone(n.Endpoints),
+		})
 	}
 	slices.SortFunc(info.Nodes, func(a, b NodeInfo) int { return cmp.Compare(a.ID, b.ID) })
 	return info, nil

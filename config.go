@@ -54,6 +54,10 @@ type Config struct {
 	// ReplicaLagTime is how far a follower of this node may fall behind and stay in sync, like
 	// Kafka's replica.lag.time.max.ms. Default: 10 s.
 	ReplicaLagTime time.Duration
+	// ManualPreferredLeaders keeps leaderships where they are until ElectPreferredLeaders is called.
+	// The controller's setting counts, so give every node the same. Default: a preferred leader
+	// leads again 10 to 20 s after it is back in sync.
+	ManualPreferredLeaders bool
 	// OffsetRetention is how long a group with no members and no commits keeps its offsets, while
 	// this node coordinates it. Default: 7 days.
 	OffsetRetention time.Duration

@@ -137,7 +137,7 @@ func (n *Node) serve() (err error) {
 	n.agent, err = controller.Start(controller.Config{
 		Store: cfg.Store, Replicas: n.replicas, Listener: listeners[portmux.Control], Transport: n.mux.Transport(portmux.Control),
 		Addr: cfg.AdvertiseAddr, Rack: cfg.Rack, Endpoints: cfg.Endpoints, ExpectedNodes: cfg.voterIDs(),
-		SessionTimeout: cfg.SessionTimeout, Logger: cfg.Logger,
+		SessionTimeout: cfg.SessionTimeout, ManualPreferredLeaders: cfg.ManualPreferredLeaders, Logger: cfg.Logger,
 	})
 	if err == nil {
 		err = n.startCoordinator()

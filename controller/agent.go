@@ -47,6 +47,8 @@ type Config struct {
 	ExpectedNodes []replica.NodeID
 	// SessionTimeout is how long a node may be silent before it counts as dead. Default: 3 s.
 	SessionTimeout time.Duration
+	// ManualPreferredLeaders keeps this node, as controller, from electing preferred leaders unasked.
+	ManualPreferredLeaders bool
 	// Logger defaults to discarding.
 	Logger *slog.Logger
 }
@@ -166,7 +168,8 @@ func (a *Agent) awaitImage(ctx context.Context, good func(*Image) bool) (*Image,
 // Refresh returns an image that has every change made before the call. It makes one attempt, whose
 // error is retriable while there is no controller to ask.
 func (a *Agent) Refresh(ctx context.Context) (*Image, error) {
-	return ask(ctx, a, a.line.Load(), versionMethod, (*controller).version, &versionRequest{})
+	_, image, err := consult(ctx, a, a.line.Load(), versionMethod, (*controller).version, &versionRequest{})
+	return image, err
 }
 
 // ChangeTopic has the controller make a change, and returns once the live nodes know of it. It
@@ -174,16 +177,16 @@ func (a *Agent) Refresh(ctx context.Context) (*Image, error) {
 // replica.ErrOutcomeUnknown, and repeating the same change settles the matter.
 func (a *Agent) ChangeTopic(ctx context.Context, change TopicChange) error {
 	l := a.line.Load()
-	_, err := ask(ctx, a, l, changeMethod, (*controller).changeTopic, &change)
+	_, _, err := consult(ctx, a, l, changeMethod, (*controller).changeTopic, &change)
 	if l != nil && errors.Is(err, errcode.ErrUnavailable) {
 		return fmt.Errorf("%w: %w", errcode.ErrOutcomeUnknown, err)
 	}
 	return err
 }
 
-// ask calls the controller, and waits for this node's image to reach the version in the answer.
+// consult calls the controller, and waits for this node's image to reach the version in the answer.
 // Whatever keeps the answer from it matches ErrUnavailable, and not ErrOutcomeUnknown.
-func ask[Req any](ctx context.Context, a *Agent, l *line, method rpc.Method[Req, versionReply], h handler[Req, versionReply], req *Req) (*Image, error) {
+func consult[Req any](ctx context.Context, a *Agent, l *line, method rpc.Method[Req, versionReply], h handler[Req, versionReply], req *Req) (*versionReply, *Image, error) {
 	reply, err := call(ctx, a, l, method, h, req)
 	var image *Image
 	if err == nil {
@@ -195,11 +198,11 @@ func ask[Req any](ctx context.Context, a *Agent, l *line, method rpc.Method[Req,
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return nil, fmt.Errorf("%w: node %d has no answer from the controller: %w", errcode.ErrUnavailable, a.id, ctx.Err())
+		return nil, nil, fmt.Errorf("%w: node %d has no answer from the controller: %w", errcode.ErrUnavailable, a.id, ctx.Err())
 	case errors.Is(err, errcode.ErrOutcomeUnknown):
-		return nil, fmt.Errorf("%w: node %d lost its connection to the controller, node %d", errcode.ErrUnavailable, a.id, l.office.Node)
+		return nil, nil, fmt.Errorf("%w: node %d lost its connection to the controller, node %d", errcode.ErrUnavailable, a.id, l.office.Node)
 	}
-	return image, err
+	return reply, image, err
 }
 
 // Done is closed when the Agent has stopped, by Shutdown or by itself.

@@ -6,10 +6,13 @@ import (
 	"github.com/replog/replog/replica"
 )
 
+const lastResort = "if they never will, ForceElection accepts the longest live log, and may lose records"
+
 // announce logs what an operator should know of a change. Partitions that share a fate share a line.
 func announce(logger *slog.Logger, before *Image, c change) {
 	for _, r := range c.Nodes {
-		logger.Info("node changed state", "id", r.Node.ID, "epoch", r.Node.Epoch, "live", r.Node.Live, "stopping", r.Node.Stopping)
+		logger.Info("node changed state", "id", r.Node.ID, "epoch", r.Node.Epoch, "live", r.Node.Live, "stopping", r.Node.Stopping,
+			"decommissioned", r.Node.Decommissioned, "forgotten", r.Forgotten)
 	}
 	var unclean, hopeless, doubtful, waiting tally
 	for _, r := range c.Partitions {
@@ -32,9 +35,9 @@ func announce(logger *slog.Logger, before *Image, c change) {
 	}
 	unclean.log(logger.Warn, "elected a leader that may have lost committed records")
 	hopeless.log(logger.Error, "partition is offline: no replica is known to hold its committed records; "+
-		"setting the topic's UncleanElection accepts the longest log that is left")
-	doubtful.log(logger.Warn, "partition is offline until an eligible replica returns, or all doubtful ones do")
-	waiting.log(logger.Info, "partition is offline until an eligible replica returns")
+		"ForceElection accepts the longest live log")
+	doubtful.log(logger.Warn, "partition is offline until an eligible replica returns, or all doubtful ones do; "+lastResort)
+	waiting.log(logger.Info, "partition is offline until an eligible replica returns; "+lastResort)
 }
 
 type tally struct {

@@ -15,6 +15,7 @@ const (
 	changeMethod  rpc.Method[TopicChange, versionReply]    = 2
 	versionMethod rpc.Method[versionRequest, versionReply] = 3
 	probeMethod   rpc.Method[probeRequest, probeReply]     = 4
+	operateMethod rpc.Method[Operation, versionReply]      = 5
 )
 
 // syncRequest reports a node's state, and waits for the changes after the version it has applied.
@@ -38,7 +39,10 @@ type syncReply struct {
 
 type versionRequest struct{}
 
-type versionReply struct{ Version int64 }
+type versionReply struct {
+	Version int64
+	Outcome Outcome `codec:",omitempty"` // of an Operation
+}
 
 // probeRequest asks whether a node's process is the one that registered. With Hold there is no
 // answer for as long as it is.
@@ -53,6 +57,7 @@ func (a *Agent) newServer() *rpc.Server {
 	server := rpc.NewServer(a.rpc)
 	serve(a, server, syncMethod, (*controller).sync)
 	serve(a, server, changeMethod, (*controller).changeTopic)
+	serve(a, server, operateMethod, (*controller).operate)
 	serve(a, server, versionMethod, (*controller).version)
 	rpc.Handle(server, probeMethod, func(ctx context.Context, req *probeRequest, _ []byte) (*probeReply, [][]byte, error) {
 		if req.Process != a.process {

@@ -32,6 +32,8 @@ type controller struct {
 	expected []replica.NodeID
 	logger   *slog.Logger
 	bulletin *bulletin
+	// returnsLeaders is true if preferred leaders are elected unasked.
+	returnsLeaders bool
 
 	jobs          chan job
 	rosterChanged chan struct{}
@@ -42,6 +44,7 @@ type controller struct {
 	image   *Image
 	roster  roster
 	reports map[replica.NodeID]*nodeReport
+	past    []pastOperation
 	// blackout is true while no node is known to have outlived the last controller. If all have
 	// died together they must be buried together, and not in the order in which their sessions
 	// expire: the first to return would lose its eligibility to nodes that may never come back.
@@ -59,7 +62,7 @@ type job struct {
 func newController(t *term, a *Agent, session Session, office officeRecord) (*controller, error) {
 	ctx := t.ctx
 	c := &controller{
-		office: office, expected: a.cfg.ExpectedNodes, logger: a.cfg.Logger,
+		office: office, expected: a.cfg.ExpectedNodes, logger: a.cfg.Logger, returnsLeaders: !a.cfg.ManualPreferredLeaders,
 		jobs: make(chan job), rosterChanged: t.rosterChanged, ended: make(chan struct{}),
 		ledger:  &ledger{session: session, codec: a.codec, fence: fenceRecord{ControllerEpoch: office.ControllerEpoch}},
 		reports: map[replica.NodeID]*nodeReport{},
@@ -87,6 +90,9 @@ func (c *controller) run(ctx context.Context) (err error) {
 	ticker := time.NewTicker(forgetInterval)
 	defer ticker.Stop()
 	var versionAtLastTick int64
+	preferences := time.NewTicker(preferInterval)
+	defer preferences.Stop()
+	var displaced map[replica.PartitionID]int32
 	expiries := time.After(c.roster.expiryBound())
 	for err == nil {
 		select {
@@ -97,6 +103,11 @@ func (c *controller) run(ctx context.Context) (err error) {
 			err = c.checkRoster(ctx)
 		case j := <-c.jobs:
 			err = c.perform(ctx, j)
+		case <-preferences.C:
+			if d := c.draft(); c.returnsLeaders && !c.blackout && len(c.rosterChanged) == 0 {
+				displaced = d.returnLeaders(displaced)
+				err = c.commit(ctx, d)
+			}
 		case <-ticker.C:
 			d := c.draft()
 			d.forgetDeletions(versionAtLastTick)
@@ -182,7 +193,20 @@ func (c *controller) checkRoster(ctx context.Context) (err error) {
 	return c.commit(ctx, d)
 }
 
+// commit publishes a draft, and then whatever steps that or a report has made possible.
 func (c *controller) commit(ctx context.Context, d *draft) error {
+	for {
+		if err := c.publish(ctx, d); err != nil || c.blackout {
+			return err
+		}
+		d = c.draft()
+		if d.tend(); d.size() == 0 {
+			return nil
+		}
+	}
+}
+
+func (c *controller) publish(ctx context.Context, d *draft) error {
 	if d.size() == 0 {
 		return nil
 	}
@@ -233,8 +257,13 @@ func (c *controller) sync(ctx context.Context, req *syncRequest) (*syncReply, er
 }
 
 func (c *controller) changeTopic(ctx context.Context, req *TopicChange) (*versionReply, error) {
+	return c.request(ctx, func(d *draft) error { return d.changeTopic(*req, c.expected, rand.IntN(1<<30)) })
+}
+
+// request makes or refuses a change for a client, and waits for the live nodes to know of it.
+func (c *controller) request(ctx context.Context, edit func(*draft) error) (*versionReply, error) {
 	err := c.submit(ctx, replica.Member{}, func(ctx context.Context, d *draft) error {
-		refusal := d.changeTopic(*req, c.expected, rand.IntN(1<<30))
+		refusal := edit(d)
 		if refusal != nil || d.size() == 0 { // An answer that writes nothing passes no fence.
 			if _, _, err := c.ledger.readFence(ctx); err != nil {
 				return unavailable(err)

@@ -123,14 +123,22 @@ func (d *draft) hear(reg registration, req *syncRequest) {
 	born := record.Node.Epoch != reg.Node.Epoch
 	if born {
 		d.checkInventory(record, reg, req.Report)
-		record = nodeRecord{Node: reg.Node, Dirs: reg.Dirs}
-		record.Node.Live = true
+		if record.Forgotten {
+			d.dropLeftovers(id, req.Report)
+		}
+		decommissioned := record.staysDecommissioned(reg)
+		record = nodeRecord{Node: reg.Node}
+		record.Node.Live, record.Node.Decommissioned = true, decommissioned
 	}
+	record, dirsChanged := withDirs(record, d.nodes[id], reg, req.Report)
 	if born || req.Stopping && !record.Node.Stopping {
 		record.Node.Stopping = req.Stopping
 		d.setNode(record)
 		d.settleAll()
 		return
+	}
+	if dirsChanged {
+		d.setNode(record)
 	}
 	for _, status := range req.Report.Replicas {
 		d.edit(status.Partition, rules.settle)
@@ -162,37 +170,10 @@ func (d *draft) distrust(id replica.PartitionID, node replica.NodeID, loss repli
 	d.edit(id, func(r rules, s replica.PartitionState) replica.PartitionState { return r.distrust(s, node, loss) })
 }
 
-// checkInventory finds the replicas that a returning node has lost without knowing it: those that
-// were in a directory it no longer has, and those that it may not have synced.
-func (d *draft) checkInventory(before nodeRecord, now registration, report replica.Report) {
-	lostDir := false
-	kept := map[replica.PartitionID]bool{}
-	for _, dir := range before.Dirs {
-		lostDir = lostDir || !slices.Contains(now.Dirs, dir)
-		for _, id := range report.Held[dir] {
-			kept[id] = true
-		}
-	}
-	if !lostDir && !report.UncleanStop {
-		return
-	}
-	for t := range d.base.entries {
-		for i := range t.Partitions {
-			if id := t.partitionID(i); lostDir && !kept[id] {
-				d.distrust(id, now.Node.ID, replica.LostData)
-			} else if report.UncleanStop && t.unsynced {
-				d.distrust(id, now.Node.ID, replica.LostTail)
-			}
-		}
-	}
-}
-
 // forgetDeletions drops the deletions older than a version that all their nodes have carried out.
 func (d *draft) forgetDeletions(before int64) {
 	for id, deletion := range d.base.deleted {
-		pending := slices.ContainsFunc(deletion.Nodes, func(node replica.NodeID) bool {
-			return d.reports[node] == nil || d.reports[node].tidy <= deletion.After
-		})
+		pending := slices.ContainsFunc(deletion.Nodes, func(node replica.NodeID) bool { return d.yetToDelete(node, deletion.After) })
 		if !pending && deletion.After < before {
 			d.Forgotten = append(d.Forgotten, id)
 		}

@@ -75,9 +75,7 @@ func (r rules) elect(s replica.PartitionState) replica.PartitionState {
 		return s
 	}
 	if best, ok := r.longest(s, filter(s.Replicas, r.available)); ok && r.unclean {
-		s = withLeader(s, best)
-		s.ISR, s.Eligible, s.Doubtful, s.UncleanEpoch = []replica.NodeID{best}, nil, nil, s.LeaderEpoch
-		return s
+		return withUncleanLeader(s, best)
 	}
 	if s.Leader != replica.NoNode {
 		s = withLeader(s, replica.NoNode)
@@ -88,6 +86,12 @@ func (r rules) elect(s replica.PartitionState) replica.PartitionState {
 func withLeader(s replica.PartitionState, leader replica.NodeID) replica.PartitionState {
 	s.Leader = leader
 	s.LeaderEpoch++
+	return s
+}
+
+func withUncleanLeader(s replica.PartitionState, leader replica.NodeID) replica.PartitionState {
+	s = withLeader(s, leader)
+	s.ISR, s.Eligible, s.Doubtful, s.UncleanEpoch = []replica.NodeID{leader}, nil, nil, s.LeaderEpoch
 	return s
 }
 
@@ -155,5 +159,6 @@ func filter(nodes []replica.NodeID, keep func(replica.NodeID) bool) (kept []repl
 func sameState(a, b replica.PartitionState) bool {
 	return a.Epoch == b.Epoch && a.Leader == b.Leader && a.LeaderEpoch == b.LeaderEpoch &&
 		slices.Equal(a.Replicas, b.Replicas) && slices.Equal(a.ISR, b.ISR) &&
-		slices.Equal(a.Eligible, b.Eligible) && slices.Equal(a.Doubtful, b.Doubtful)
+		slices.Equal(a.Eligible, b.Eligible) && slices.Equal(a.Doubtful, b.Doubtful) &&
+		sameMove(a.Move, b.Move) && slices.Equal(a.Dropped, b.Dropped)
 }

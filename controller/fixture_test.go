@@ -56,6 +56,14 @@ func (s *story) step(edit func(*draft)) change {
 		s.image = s.image.with(d.change)
 		s.image.Version = s.next()
 	}
+	for {
+		next := newDraft(s.image, s.reports)
+		if next.tend(); next.size() == 0 {
+			break
+		}
+		s.image = s.image.with(next.change)
+		s.image.Version = s.next()
+	}
 	return d.change
 }
 

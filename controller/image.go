@@ -25,17 +25,23 @@ type Image struct {
 	byName, byID *btree.BTreeG[*topicEntry]
 	internal     []replica.TopicID
 	partitions   int
+	restless     int // topics
 }
 
 type topicEntry struct {
 	replica.Topic
-	unsynced     bool
-	alterations  []uint64
-	wantedFactor int
+	unsynced      bool
+	alterations   []uint64
+	wantedFactor  int
+	defaultMinISR bool
+	restless      bool // as isRestless says
 }
 
 func (t *topicEntry) record() topicRecord {
-	return topicRecord{ID: t.ID, Name: t.Name, Config: t.Config, Unsynced: t.unsynced, Alterations: t.alterations, WantedFactor: t.wantedFactor}
+	return topicRecord{
+		ID: t.ID, Name: t.Name, Config: t.Config, Unsynced: t.unsynced, Alterations: t.alterations,
+		WantedFactor: t.wantedFactor, DefaultMinISR: t.defaultMinISR,
+	}
 }
 
 func (t *topicEntry) partitionID(i int) replica.PartitionID {
@@ -54,11 +60,13 @@ func newImage(clusterID string) *Image {
 	}
 }
 
-// Nodes returns every node that has ever registered, sorted by ID.
+// Nodes returns every node that has ever registered and is not forgotten, sorted by ID.
 func (im *Image) Nodes() []replica.Node {
 	nodes := make([]replica.Node, 0, len(im.nodes))
 	for _, id := range slices.Sorted(maps.Keys(im.nodes)) {
-		nodes = append(nodes, im.nodes[id].Node)
+		if r := im.nodes[id]; !r.Forgotten {
+			nodes = append(nodes, r.Node)
+		}
 	}
 	return nodes
 }
@@ -131,7 +139,7 @@ func (im *Image) with(c change) *Image {
 		for _, d := range c.Deleted {
 			next.deleted[d.Topic] = d
 			if t := next.topic(d.Topic); t != nil {
-				next.partitions -= len(t.Partitions)
+				next.discount(t)
 				next.byName.Delete(t)
 				next.byID.Delete(t)
 			}
@@ -146,13 +154,13 @@ func (im *Image) with(c change) *Image {
 func (im *Image) editTopics(c change) {
 	copies := map[replica.TopicID]*topicEntry{}
 	rewrite := func(r topicRecord) *topicEntry {
-		t := &topicEntry{unsynced: r.Unsynced, alterations: r.Alterations, wantedFactor: r.WantedFactor, Topic: replica.Topic{
+		t := &topicEntry{unsynced: r.Unsynced, alterations: r.Alterations, wantedFactor: r.WantedFactor, defaultMinISR: r.DefaultMinISR, Topic: replica.Topic{
 			ID: r.ID, Name: r.Name, Config: r.Config, Internal: r.WantedFactor > 0,
 			Partitions: make([]replica.PartitionState, min(max(r.Config.Partitions, 0), replica.MaxPartitions)),
 		}}
 		im.partitions += len(t.Partitions)
 		if old, ok := im.byID.ReplaceOrInsert(t); ok {
-			im.partitions -= len(old.Partitions)
+			im.discount(old)
 			copy(t.Partitions, old.Partitions)
 		} else if t.Internal {
 			im.internal = append(slices.Clip(im.internal), t.ID)
@@ -173,6 +181,18 @@ func (im *Image) editTopics(c change) {
 			t = rewrite(t.record())
 		}
 		t.Partitions[r.ID.Partition] = r.State
+	}
+	for _, t := range copies {
+		if t.restless = len(t.Partitions) > 0 && t.isRestless(); t.restless {
+			im.restless++
+		}
+	}
+}
+
+// discount takes a topic that is replaced or deleted out of the totals.
+func (im *Image) discount(t *topicEntry) {
+	if im.partitions -= len(t.Partitions); t.restless {
+		im.restless--
 	}
 }
 
@@ -197,7 +217,12 @@ func (im *Image) update(node replica.NodeID, changes []change) replica.Update {
 	u := replica.Update{Nodes: im.Nodes()}
 	seen := map[replica.PartitionID]bool{}
 	add := func(id replica.PartitionID) {
-		if t := im.holder(id); t != nil && !seen[id] && slices.Contains(t.Partitions[id.Partition].Replicas, node) {
+		switch t := im.holder(id); {
+		case t == nil || seen[id]:
+		case slices.Contains(t.Partitions[id.Partition].Dropped, node):
+			seen[id] = true
+			u.Dropped = append(u.Dropped, id)
+		case slices.Contains(t.Partitions[id.Partition].Replicas, node):
 			seen[id] = true
 			u.Partitions = append(u.Partitions, replica.Assignment{
 				Partition: id, Topic: t.Name, Config: t.Config, State: t.Partitions[id.Partition],

@@ -3,36 +3,28 @@ package controller
 import (
 	"maps"
 	"slices"
-
-	"github.com/replog/replog/replica"
 )
 
 // spreadInternalTopics gives internal topics the copies that the cluster was too small for when
-// they were made.
+// they were made. Their settings follow in tend.
 func (d *draft) spreadInternalTopics() {
+	var l layout // made only if needed, since this follows every report
 	for _, id := range d.base.internal {
 		t := d.base.topic(id)
 		live := filter(slices.Sorted(maps.Keys(d.nodes)), d.accepting)
-		factor, smallestISR := t.wantedFactor, t.wantedFactor
 		for i := range t.Partitions {
 			s := d.state(t, t.partitionID(i))
-			for j := 0; j < len(live) && len(s.Replicas) < t.wantedFactor; j++ {
-				if node := live[(i+j)%len(live)]; !slices.Contains(s.Replicas, node) {
-					s.Replicas = append(slices.Clip(s.Replicas), node)
+			if s.Move != nil || len(s.Replicas) >= t.wantedFactor {
+				continue
+			}
+			candidates := filter(live, notAmong(s.Dropped))
+			for len(s.Replicas) < t.wantedFactor && slices.ContainsFunc(candidates, notAmong(s.Replicas)) {
+				if l.load == nil {
+					l = d.layout()
 				}
+				s.Replicas = append(slices.Clip(s.Replicas), l.pick(s.Replicas, candidates))
 			}
 			d.setState(t, t.partitionID(i), s)
-			factor, smallestISR = min(factor, len(s.Replicas)), min(smallestISR, len(s.ISR))
-		}
-
-		// Min ISR follows only once it can be met, so that the topic stays writable throughout.
-		record := t.record()
-		record.Config.ReplicationFactor = factor
-		if usual, _ := (replica.TopicConfig{ReplicationFactor: factor}).Resolve(); smallestISR >= usual.MinInSyncReplicas {
-			record.Config.MinInSyncReplicas = usual.MinInSyncReplicas
-		}
-		if record.Config != t.Config {
-			d.Topics = append(d.Topics, record)
 		}
 	}
 }

@@ -8,20 +8,23 @@ import (
 	"github.com/replog/replog/replica"
 )
 
+// accepting reports whether a new replica on the node would be served, and is wanted there.
 func (d *draft) accepting(id replica.NodeID) bool {
 	node := d.nodes[id].Node
-	return node.Live && !node.Stopping
+	return node.Live && !node.Stopping && !node.Decommissioned
 }
 
+// knownNodes returns the nodes that may be given replicas, live or not.
 func (d *draft) knownNodes(expected []replica.NodeID) []replica.NodeID {
-	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(expected), maps.Keys(d.nodes)))))
+	all := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(expected), maps.Keys(d.nodes)))))
+	return filter(all, func(id replica.NodeID) bool { return !d.nodes[id].Node.Decommissioned })
 }
 
-// ring returns the nodes to place new partitions on: the live ones, and as few of the others as
-// make up the replication factor.
+// ring returns the nodes to place new partitions on: the live ones with their racks alternating,
+// and as few of the others as make up the replication factor.
 func (d *draft) ring(config replica.TopicConfig, expected []replica.NodeID) ([]replica.NodeID, error) {
 	known := d.knownNodes(expected)
-	ring := filter(known, d.accepting)
+	ring := d.racks().alternate(filter(known, d.accepting))
 	if len(known) < config.ReplicationFactor {
 		return nil, fmt.Errorf("%w: replication factor %d needs %[2]d nodes, the cluster has %d",
 			replica.ErrInvalidConfig, config.ReplicationFactor, len(known))
@@ -40,13 +43,41 @@ func (d *draft) ring(config replica.TopicConfig, expected []replica.NodeID) ([]r
 
 // place returns a partition's replicas. Leaders go round the ring from start. On each further round
 // the followers sit one step further from their leader, so that a dead node's partitions fall to
-// all the others.
-func place(ring []replica.NodeID, factor, start, partition int) []replica.NodeID {
+// all the others. A node is passed over while another's rack has fewer of the replicas.
+func (r racks) place(ring []replica.NodeID, factor, start, partition int) []replica.NodeID {
 	n := len(ring)
 	first := (start%n + partition) % n
 	replicas := []replica.NodeID{ring[first]}
-	for i := range factor - 1 {
-		replicas = append(replicas, ring[(first+1+(partition/n+i)%(n-1))%n])
+	for len(replicas) < factor {
+		best, fewest := replica.NoNode, factor
+		for i := 0; i < n-1 && fewest > 0; i++ {
+			node := ring[(first+1+(partition/n+i)%(n-1))%n]
+			if beside := r.beside(node, replicas); beside < fewest && !slices.Contains(replicas, node) {
+				best, fewest = node, beside
+			}
+		}
+		replicas = append(replicas, best)
 	}
 	return replicas
+}
+
+// checkAssignment vets the replicas that were chosen for a new topic.
+func (d *draft) checkAssignment(config replica.TopicConfig, assignment [][]replica.NodeID, expected []replica.NodeID) error {
+	if len(assignment) != config.Partitions {
+		return invalid("replicas are given for %d partitions, and it is to have %d", len(assignment), config.Partitions)
+	}
+	known := d.knownNodes(expected)
+	for i, replicas := range assignment {
+		if len(replicas) != config.ReplicationFactor {
+			return invalid("partition %d is given %d replicas, and the replication factor is %d", i, len(replicas), config.ReplicationFactor)
+		}
+		if err := d.checkReplicas(replicas, known); err != nil {
+			return fmt.Errorf("partition %d: %w", i, err)
+		}
+		if live := filter(replicas, d.accepting); len(live) < config.MinInSyncReplicas {
+			return fmt.Errorf("partition %d: %w: min in-sync replicas is %d, and %d of nodes %v are live",
+				i, replica.ErrNotEnoughReplicas, config.MinInSyncReplicas, len(live), replicas)
+		}
+	}
+	return nil
 }

@@ -16,7 +16,7 @@ func TestPlacementIsDistinctAndEven(t *testing.T) {
 			const rounds = 6
 			leads, holds := map[replica.NodeID]int{}, map[replica.NodeID]int{}
 			for partition := range rounds * n {
-				replicas := place(ring, factor, 1<<30-1, partition)
+				replicas := racks{}.place(ring, factor, 1<<30-1, partition)
 				require.Len(t, slices.Compact(slices.Sorted(slices.Values(replicas))), factor)
 				leads[replicas[0]]++
 				for _, id := range replicas {

@@ -59,6 +59,11 @@ type nodeRecord struct {
 	Node replica.Node
 	// Dirs are the directories that the node's place in each ISR refers to.
 	Dirs []string
+	// Forgotten is true for a decommissioned node that is empty and stopped. The record stays
+	// only so that the node is recognised if it returns.
+	Forgotten bool `codec:",omitempty"`
+	// Suspect are those of Dirs that may hold a stale copy of a log that was rebuilt in another.
+	Suspect []string `codec:",omitempty"`
 }
 
 type topicRecord struct {
@@ -70,6 +75,8 @@ type topicRecord struct {
 	Unsynced bool
 	// WantedFactor is set for an internal topic: the replication factor that it grows to.
 	WantedFactor int `codec:",omitempty"`
+	// DefaultMinISR is true unless the user chose the min ISR, which otherwise follows the factor.
+	DefaultMinISR bool `codec:",omitempty"`
 	// Alterations holds the Request of the last few AlterTopic changes.
 	Alterations []uint64 `codec:",omitempty"`
 }

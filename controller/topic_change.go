@@ -13,6 +13,9 @@ type TopicChange struct {
 	// Config holds, for CreateTopic, the settings; for AlterTopic, those to change; and for
 	// GrowTopic, the new total in Partitions.
 	Config replica.TopicConfig
+	// Replicas, for CreateTopic, assigns each partition's replicas, the preferred leader first. It
+	// must agree with Config's Partitions and ReplicationFactor. Default: the controller places them.
+	Replicas [][]replica.NodeID `codec:",omitempty"`
 	// Request, for AlterTopic, is a random number that the caller keeps for its retries, so that a
 	// copy that was held up cannot undo a later change. Zero is for a change that is sent only once.
 	Request uint64

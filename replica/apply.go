@@ -16,10 +16,12 @@ func (m *Manager) Apply(u Update) {
 	}
 	first := !m.updated.Swap(true)
 	nodesChanged := m.learnNodes(u.Nodes)
+	retired := m.retiredByID()
 	for _, a := range u.Partitions {
 		p := m.lookup(a.Partition)
 		if p == nil {
 			p = m.create(a.Partition, first)
+			p.succeed(retired[a.Partition])
 		}
 		p.assign(a)
 	}
@@ -75,6 +77,11 @@ func (m *Manager) create(id PartitionID, first bool) *partition {
 // retireUnwanted deletes a log only on the controller's explicit word. One that the metadata
 // merely does not mention is set aside, since it may be the metadata that is at fault.
 func (m *Manager) retireUnwanted(u Update) {
+	for _, id := range u.Dropped {
+		if p := m.lookup(id); p != nil {
+			p.retire(deleteChore)
+		}
+	}
 	if !u.Complete && len(u.Deleted) == 0 {
 		return
 	}

@@ -64,6 +64,9 @@ func (p *partition) retire(c chore) {
 	defer p.mu.Unlock()
 	p.begin(c)
 	p.dropLeftovers(c)
+	for _, fetch := range p.cursors {
+		p.refuseIfEarly(fetch)
+	}
 }
 
 // doChore runs once for each call of begin, and again after a failure. A run that finds its
@@ -101,6 +104,7 @@ func (p *partition) doChore() {
 	}
 	if err == nil && (todo == setAsideChore || todo == deleteChore) {
 		p.dir.forget(p)
+		p.makeWay()
 		if p.m.retired.remove(p); p.m.retired.empty() {
 			signal(p.m.reportChanged)
 		}

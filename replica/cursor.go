@@ -29,6 +29,7 @@ type cursor struct {
 	sentWatermark int64
 	sentStart     int64
 	sentHorizon   int64
+	allowance     *allowance // nil unless the fetch is throttled
 }
 
 func openCursor(f *feed, fetch standingFetch) *cursor {
@@ -59,6 +60,7 @@ func (c *cursor) compare(other *cursor) int {
 func (p *partition) attach(c *cursor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.refuseIfEarly(c)
 	if p.keep(c) && p.lead != nil {
 		p.examine(c)
 		p.review()
@@ -95,6 +97,7 @@ func (c *cursor) close() {
 			p.lead.left(c.feed.hello.From.Node)
 		}
 		c.lead = nil
+		c.dropAllowance()
 		p.cursors = slices.DeleteFunc(p.cursors, func(other *cursor) bool { return other == c })
 	}
 }
@@ -160,6 +163,7 @@ func (c *cursor) fill(chunks []chunk, payload []byte) ([]chunk, []byte) {
 		before := len(payload)
 		payload = c.readBatches(p, payload)
 		out.Bytes = len(payload) - before
+		c.charge(out.Bytes)
 	}
 	out.HighWatermark, out.Horizon = p.highWatermark, p.cleaning.horizon
 	if !p.serves(c) || out.Bytes == 0 && out.HighWatermark == c.sentWatermark && out.Start == c.sentStart && out.Horizon == c.sentHorizon {
@@ -172,10 +176,13 @@ func (c *cursor) fill(chunks []chunk, payload []byte) ([]chunk, []byte) {
 // readBatches appends the follower's next batches to payload. It needs the partition's mu, which it
 // releases for the read.
 func (c *cursor) readBatches(p *partition, payload []byte) []byte {
-	from, end := c.next, p.lead.end
+	from, end, maxBytes := c.next, p.lead.end, c.allowed(p)
+	if maxBytes == 0 {
+		return payload
+	}
 	p.mu.Unlock()
 	c.feed.laneOf(c).readingSince.Store(time.Now().UnixNano())
-	grown, err := p.log.Read(payload, from, end, feedFrameBytes)
+	grown, err := p.log.Read(payload, from, end, maxBytes)
 	c.feed.laneOf(c).readingSince.Store(0)
 	p.checkStorage(err)
 	p.mu.Lock()

@@ -75,6 +75,7 @@ type Manager struct {
 	failed     chan struct{}
 	allFailed  func() // closes failed
 
+	pacer     pacer
 	agenda    *agenda
 	compactor workers // only one, so that the node has one key map at a time
 

@@ -23,3 +23,28 @@ func (s PartitionState) Target() []NodeID {
 	}
 	return s.Replicas
 }
+
+// CopyProgress returns how many bytes the replicas that a move adds hold, and how many they need.
+// Both are zero unless this node leads the partition.
+func (m *Manager) CopyProgress(id PartitionID) (copied, total int64) {
+	p := m.lookup(id)
+	if p == nil {
+		return 0, 0
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.lead == nil {
+		return 0, 0
+	}
+	size := p.log.Size()
+	for _, node := range p.state.Target() {
+		if !p.state.Move.Adds(node) {
+			continue
+		}
+		total += size
+		if replica := p.lead.progressOf(node); replica != nil {
+			copied += min(p.log.SizeBefore(replica.durable), size)
+		}
+	}
+	return copied, total
+}

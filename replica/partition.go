@@ -21,6 +21,8 @@ type partition struct {
 
 	// writeLock is held across each change to the log.
 	writeLock chan struct{}
+	// disposed is true once a retired replica's log is out of the way.
+	disposed atomic.Bool
 	// recorded is true once the directory's manifest lists the replica, or has no need to.
 	recorded atomic.Bool
 	// foundEpoch is the partition epoch that the manifest had at the start.
@@ -58,6 +60,9 @@ type partition struct {
 	// provisional keeps a rebuilt copy out of the manifest until the controller knows that it is empty.
 	provisional bool
 	leftovers   []*partition // earlier copies, in other directories
+
+	predecessors []*partition // retired replicas whose logs are still at this one's path
+	writtenBytes int64        // since the node started
 
 	syncing  syncState
 	cleaning cleaning
@@ -100,8 +105,12 @@ func (p *partition) assign(a Assignment) {
 		for _, c := range p.cursors { // A new replica's fetch may have come before the news of it.
 			if p.serves(c) {
 				p.count(c)
+				if c.allowance != nil { // The throttle may have changed.
+					c.feed.sendNow(c)
+				}
 			}
 		}
+		p.setHorizon(p.lead.horizon()) // A new replica has compacted nothing.
 	}
 	if p.state.Leader == p.m.id {
 		p.watch()
@@ -112,7 +121,8 @@ func (p *partition) assign(a Assignment) {
 
 // settle ends a role that no longer fits, and begins the one that does. It needs mu.
 func (p *partition) settle() {
-	active := p.condition == Sound && p.chore == noChore && !p.paused && p.refusedEpoch != p.state.LeaderEpoch
+	active := p.condition == Sound && p.chore == noChore && !p.paused && p.refusedEpoch != p.state.LeaderEpoch &&
+		len(p.predecessors) == 0
 	if !active || p.roleEpoch != p.state.LeaderEpoch {
 		p.stopLeading()
 		p.stopFollowing()

@@ -29,6 +29,7 @@ func (s *syncState) scheduled() bool { return !s.since.IsZero() || s.timer != ni
 
 // wrote notes a change that the next checkpoint must cover. It needs mu.
 func (p *partition) wrote(bytes int) {
+	p.writtenBytes += int64(bytes)
 	s := &p.syncing
 	if !s.unsaved {
 		s.unsaved = true

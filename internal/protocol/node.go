@@ -15,6 +15,7 @@ import (
 // errcode.ErrUnavailable.
 type Node interface {
 	Groups
+	Moves
 
 	// Metadata describes the cluster and some or all of its topics.
 	Metadata(ctx context.Context, req MetadataRequest) (Metadata, error)

@@ -21,6 +21,7 @@ import (
 // scripted is a Node that gives fixed answers and records what it was asked.
 type scripted struct {
 	Groups
+	Moves
 	metadata Metadata
 	results  []replica.FetchResult
 	err      error

@@ -1,0 +1,16 @@
+package log
+
+// SizeBefore returns about how many of [Log.Size]'s bytes lie below an offset. It does no I/O, and
+// so takes the records of one segment to be of equal size.
+func (l *Log) SizeBefore(offset int64) (bytes int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range l.state.segments {
+		if offset >= s.next {
+			bytes += s.size
+		} else if offset > s.base {
+			bytes += int64(float64(s.size) * float64(offset-s.base) / float64(s.next-s.base))
+		}
+	}
+	return bytes
+}

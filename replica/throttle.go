@@ -1,0 +1,97 @@
+package replica
+
+import (
+	"sync"
+	"time"
+)
+
+// A throttle bounds how fast a leader works off the backlog of a replica that a move adds. What
+// producers write meanwhile is sent on top, so the backlog shrinks at the throttle's rate however
+// busy the partition is. A throttled fetch never holds up its connection: it is skipped until a
+// timer queues it again.
+
+// throttleSlices is in how many parts a second's bytes are handed out.
+const throttleSlices = 10
+
+// pacer shares one node's rate among its throttled fetches, in the order in which they ask.
+type pacer struct {
+	mu   sync.Mutex
+	next time.Time
+}
+
+// reserve returns when some bytes may be sent.
+func (p *pacer) reserve(bytes, perSecond int64, now time.Time) time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	cost := time.Duration(bytes * int64(time.Second) / perSecond)
+	// The time that the last bytes took to send counts towards these. Time spent idle does not.
+	if now.Sub(p.next) > time.Second/throttleSlices {
+		p.next = now
+	}
+	p.next = p.next.Add(cost)
+	return p.next
+}
+
+// allowance is what a throttled fetch may be sent. The partition's mu guards it.
+type allowance struct {
+	// balance is negative after a batch that was larger than it.
+	balance int64
+	// credited is the partition's count of written bytes when balance last took them in.
+	credited int64
+	// reserved bytes join the balance at due, when timer fires.
+	reserved int64
+	due      time.Time
+	timer    *time.Timer
+}
+
+func (a *allowance) stop() {
+	if a.timer != nil {
+		a.timer.Stop()
+	}
+}
+
+// throttle returns the rate that a follower is held to, or 0. It needs mu and a leadership.
+func (p *partition) throttle(node NodeID) int64 {
+	if !p.state.Move.Adds(node) || p.lead.inISR(node) || p.lead.isProposed(node) {
+		return 0
+	}
+	return p.state.Move.BytesPerSecond
+}
+
+// allowed returns how many bytes the cursor may read now. If that is none, it will be queued again.
+// It needs the partition's mu.
+func (c *cursor) allowed(p *partition) int {
+	rate := p.throttle(c.feed.hello.From.Node)
+	if rate <= 0 {
+		c.dropAllowance()
+		return feedFrameBytes
+	}
+	if c.allowance == nil {
+		c.allowance = &allowance{credited: p.writtenBytes}
+	}
+	a, now := c.allowance, time.Now()
+	a.balance, a.credited = a.balance+p.writtenBytes-a.credited, p.writtenBytes
+	if !now.Before(a.due) {
+		a.balance, a.reserved = a.balance+a.reserved, 0
+	}
+	if a.balance <= 0 && a.reserved == 0 {
+		a.reserved = min(max(rate/throttleSlices, 1), feedFrameBytes)
+		a.due = p.m.pacer.reserve(a.reserved, rate, now)
+		a.timer = time.AfterFunc(a.due.Sub(now), func() { c.feed.sendNow(c) })
+	}
+	return int(min(max(a.balance, 0), feedFrameBytes))
+}
+
+// charge and dropAllowance need the partition's mu.
+func (c *cursor) charge(bytes int) {
+	if c.allowance != nil {
+		c.allowance.balance -= int64(bytes)
+	}
+}
+
+func (c *cursor) dropAllowance() {
+	if c.allowance != nil {
+		c.allowance.stop()
+		c.allowance = nil
+	}
+}
