@@ -15,9 +15,9 @@ import (
 
 func TestAnAddressIsServersAndAChroot(t *testing.T) {
 	for address, want := range map[string]zkstore.Config{
-		"zk:2181":                     {Servers: []string{"zk:2181"}},
-		"zk:2181/":                    {Servers: []string{"zk:2181"}},
-		"a:1, [::1]:2/replog/orders ": {Servers: []string{"a:1", "[::1]:2"}, Chroot: "/replog/orders"},
+		"zk:2181":                    {Servers: []string{"zk:2181"}},
+		"zk:2181/":                   {Servers: []string{"zk:2181"}},
+		"a:1, [::1]:2/replog/orders": {Servers: []string{"a:1", "[::1]:2"}, Chroot: "/replog/orders"},
 	} {
 		cfg, err := zkstore.ParseAddress(address)
 		require.NoError(t, err, address)

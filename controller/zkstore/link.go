@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -102,7 +103,7 @@ func (l *link) dial(network, server string, _ time.Duration) (net.Conn, error) {
 	}
 	now := time.Now()
 	_ = conn.SetReadDeadline(now.Add(connectTimeout)) // It fails only if conn is closed.
-	return &socket{Conn: conn, link: l, dialled: now}, nil
+	return &socket{Conn: conn, in: bufio.NewReaderSize(conn, 32<<10), link: l, dialled: now}, nil
 }
 
 // failed notes that there is no connection, and warns once for each outage.

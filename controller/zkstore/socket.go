@@ -1,10 +1,12 @@
 package zkstore
 
 import (
+	"bufio"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"time"
 )
 
@@ -24,6 +26,7 @@ const (
 // socket is a connection as the client library gets it. It supplies what the library has no call for.
 type socket struct {
 	net.Conn
+	in      *bufio.Reader // the library would make two system calls for each answer
 	link    *link
 	dialled time.Time
 
@@ -42,7 +45,7 @@ func (s *socket) Read(p []byte) (n int, err error) {
 		n = copy(p, s.greeting)
 		s.greeting = s.greeting[n:]
 	default:
-		n, err = s.Conn.Read(p)
+		n, err = s.in.Read(p)
 	}
 	if err != nil {
 		s.link.failed(fmt.Errorf("connection to %s: %w", s.RemoteAddr(), err))
@@ -53,7 +56,7 @@ func (s *socket) Read(p []byte) (n int, err error) {
 // readGreeting learns the session timeout that the server granted, which the library keeps to itself.
 func (s *socket) readGreeting() error {
 	head := make([]byte, greetingHeadBytes)
-	if _, err := io.ReadFull(s.Conn, head); err != nil {
+	if _, err := io.ReadFull(s.in, head); err != nil {
 		return fmt.Errorf("handshake: %w", err)
 	}
 	size := binary.BigEndian.Uint32(head)
@@ -63,13 +66,13 @@ func (s *socket) readGreeting() error {
 		return fmt.Errorf("the answer %q is not ZooKeeper's: check the port", head)
 	}
 	rest := make([]byte, 4+size-greetingHeadBytes)
-	if _, err := io.ReadFull(s.Conn, rest); err != nil {
+	if _, err := io.ReadFull(s.in, rest); err != nil {
 		return fmt.Errorf("handshake: %w", err)
 	}
 	if alive {
 		s.link.grant(timeout, s.dialled)
 	}
-	s.greeted, s.greeting = true, append(head, rest...)
+	s.greeted, s.greeting = true, slices.Concat(head, rest)
 	return nil
 }
 
@@ -92,8 +95,8 @@ func (s *socket) SetReadDeadline(t time.Time) error {
 func (s *socket) Write(p []byte) (int, error) {
 	packet := p
 	if s.asked && len(p) > requestHeadBytes && binary.BigEndian.Uint32(p[requestOpAt:]) == opGetChildren2 {
-		last := len(p) - 1
-		packet = append(p[:last:last], 1)
+		packet = slices.Clone(p)
+		packet[len(p)-1] = 1
 	}
 	s.asked = true
 	if _, err := s.Conn.Write(packet); err != nil {
