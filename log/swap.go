@@ -121,6 +121,11 @@ func (d *directory) abandonSwap(w swap) error {
 	return d.sync()
 }
 
+func (r *recovery) swapDecided(w swap) bool {
+	listed := r.state.find(w.base)
+	return !r.checkpointed || listed != nil && swapOf(listed) == w
+}
+
 // resolveSwap finishes or undoes a swap that a crash interrupted.
 func (r *recovery) resolveSwap() error {
 	w, found := r.names.swap()
@@ -128,7 +133,7 @@ func (r *recovery) resolveSwap() error {
 		return nil
 	}
 	resolve := r.dir.abandonSwap
-	if listed := r.state.find(w.base); !r.checkpointed || listed != nil && swapOf(listed) == w {
+	if r.swapDecided(w) {
 		resolve = r.dir.finishSwap
 	}
 	err := r.dir.sync() // The checkpoint that decides must be durable.

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"log/slog"
+
+	"github.com/spf13/pflag"
+
+	"github.com/replog/replog/transport"
+)
+
+type tlsFlags struct{ cfg transport.TLSConfig }
+
+func (t *tlsFlags) addClientFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&t.cfg.CAFile, "tls-ca", "", "use TLS, and trust the CAs in this PEM `FILE`")
+	flags.StringVar(&t.cfg.CertFile, "tls-cert", "", "the PEM `FILE` with this side's certificate")
+	flags.StringVar(&t.cfg.KeyFile, "tls-key", "", "the PEM `FILE` with its key")
+	flags.StringVar(&t.cfg.ServerName, "tls-server-name", "", "the `NAME` in the nodes' certificates (default the host that is dialled)")
+}
+
+func (t *tlsFlags) addNodeFlags(flags *pflag.FlagSet) {
+	t.addClientFlags(flags)
+	flags.StringVar(&t.cfg.ClientCAFile, "tls-client-ca", "", "a PEM `FILE` with further CAs, trusted only for clients")
+	flags.BoolVar(&t.cfg.RequireClientCert, "tls-require-client-cert", false, "refuse clients that have no certificate")
+}
+
+// transport is plain TCP only if no TLS flag is given, so that a forgotten one cannot turn TLS off.
+func (t *tlsFlags) transport(logger *slog.Logger) (transport.Transport, error) {
+	cfg := t.cfg
+	switch {
+	case cfg.CAFile+cfg.CertFile+cfg.KeyFile+cfg.ServerName+cfg.ClientCAFile == "" && !cfg.RequireClientCert:
+		return transport.TCP(), nil
+	case cfg.CAFile == "":
+		return nil, usagef("TLS needs --tls-ca, the file of the CA that signed the nodes' certificates")
+	case (cfg.CertFile == "") != (cfg.KeyFile == ""):
+		return nil, usagef("--tls-cert and --tls-key go together")
+	}
+	cfg.Logger = logger
+	return transport.TLS(cfg)
+}
