@@ -2,6 +2,7 @@ package replog_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"regexp"
@@ -150,6 +151,11 @@ func guardedCalls() map[string][]clientCall {
 			func(ctx C, c *replog.Client) error { return c.DeleteTopic(ctx, "orders") },
 			func(ctx C, c *replog.Client) error { return c.DeleteRecords(ctx, orders, 1) },
 		},
+		"administer the cluster": {func(ctx C, c *replog.Client) error { return c.ElectPreferredLeaders(ctx) }},
+		"describe the cluster": {
+			func(ctx C, c *replog.Client) error { return errorOf(c.Moves(ctx)) },
+			func(ctx C, c *replog.Client) error { return errorOf(c.DescribeQuorum(ctx)) },
+		},
 		`read group "billing"`: {member, reset},
 		`describe group "billing"`: {
 			member, fixed,
@@ -198,6 +204,20 @@ func TestListsHoldOnlyWhatMayBeDescribed(t *testing.T) {
 		assert.Equal(t, []replog.TopicPartition{{Topic: "other"}}, slices.Collect(maps.Keys(offsets)))
 		require.NoError(t, polling(replog.ConsumerConfig{Group: "billing", TopicPattern: regexp.MustCompile("o.*")})(ctx, client))
 		require.NoError(t, sendOne(ctx, client, "other"))
+	})
+}
+
+func TestConsumerReadsOnBesideATopicThatItMayNotRead(t *testing.T) {
+	withGuarded(t, func(t *testing.T, g *guarded) {
+		g.deny(`read topic "orders"`)
+		consumer, err := g.dial().NewConsumer(replog.ConsumerConfig{Topics: []string{"orders", "other"}})
+		require.NoError(t, err)
+		first, firstErr := consumer.Poll(t.Context())
+		second, secondErr := consumer.Poll(t.Context())
+		require.ErrorIs(t, errors.Join(firstErr, secondErr), replog.ErrNotAuthorized)
+		records := slices.Concat(first, second)
+		require.Len(t, records, 1)
+		assert.Equal(t, "other", records[0].Topic)
 	})
 }
 
