@@ -50,7 +50,7 @@ func (b *Broker) ChangeTopic(ctx context.Context, change controller.TopicChange)
 		return errInternalTopic
 	}
 	if change.Kind == controller.CreateTopic {
-		change.Config = change.Config.Or(b.node.cfg.TopicDefaults)
+		change.Config = change.Config.Or(b.node.cfg.topicDefaults(len(b.node.expectedNodes())))
 	}
 	return b.node.agent.ChangeTopic(ctx, change)
 }

@@ -34,8 +34,9 @@ type Config struct {
 	Rack string
 	// Endpoints are this node's addresses for other protocols, by name. They are only published.
 	Endpoints map[string]string
-	// Voters are the addresses of the nodes that form the embedded metadata quorum, the same on
-	// every node. A node that is not among them uses the quorum remotely. Default: this node alone.
+	// Voters are the addresses of the nodes that found the embedded metadata quorum, the same on
+	// every node. A node that is not among them uses the quorum remotely. Later, listing one more
+	// adds it, as AddVoter does, but only RemoveVoter takes one out. Default: this node alone.
 	Voters map[NodeID]string
 	// Store holds the metadata instead of the embedded quorum. The node does not close it.
 	Store controller.Store
@@ -75,12 +76,16 @@ func (c Config) withDefaults() Config {
 		c.Storage = log.Disk()
 	}
 	c.Logger = cmp.Or(c.Logger, slog.New(warningsOnly{slog.Default().Handler()}))
+	return c
+}
+
+// topicDefaults returns TopicDefaults for a cluster with that many embedded voters.
+func (c Config) topicDefaults(voters int) TopicConfig {
 	var builtIn TopicConfig
-	if voters := max(len(c.Voters), 1); c.Store == nil && voters < 3 {
+	if voters > 0 && voters < 3 {
 		builtIn.ReplicationFactor = voters
 	}
-	c.TopicDefaults = c.TopicDefaults.Or(builtIn)
-	return c
+	return c.TopicDefaults.Or(builtIn)
 }
 
 func (c Config) validate() error {
@@ -100,7 +105,11 @@ func (c Config) validate() error {
 	case labelBytes > maxLabelBytes:
 		return fmt.Errorf("%w: addresses, rack and endpoints take %d bytes, the limit is %d", ErrInvalidConfig, labelBytes, maxLabelBytes)
 	}
-	if _, err := c.TopicDefaults.Resolve(); err != nil {
+	voters := len(c.Voters)
+	if c.Store == nil {
+		voters = max(voters, 1)
+	}
+	if _, err := c.topicDefaults(voters).Resolve(); err != nil {
 		return fmt.Errorf("TopicDefaults: %w", err)
 	}
 	return c.validateVoters()

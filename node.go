@@ -112,14 +112,16 @@ func (n *Node) openStore(ctx context.Context) (err error) {
 	if len(cfg.Voters) == 0 {
 		cfg.Voters = map[NodeID]string{cfg.ID: cfg.AdvertiseAddr}
 	}
-	if _, voter := cfg.Voters[cfg.ID]; voter {
-		if err := n.replicas.Stats().Dirs[0].Err; err != nil {
+	dir := filepath.Join(cfg.Dirs[0], quorumDir)
+	if err := n.replicas.Stats().Dirs[0].Err; err != nil {
+		if _, voter := cfg.Voters[cfg.ID]; voter {
 			return fmt.Errorf("voter %d cannot start without its first directory, which holds the quorum: %w", cfg.ID, err)
 		}
+		dir = "" // It can still use the quorum remotely.
 	}
 	n.quorum, err = raftstore.Open(ctx, raftstore.Config{
-		ID: cfg.ID, Voters: cfg.Voters, Addr: cfg.Addr, Transport: n.mux.Transport(portmux.Quorum),
-		Storage: cfg.Storage, Dir: filepath.Join(cfg.Dirs[0], quorumDir), Logger: cfg.Logger,
+		ID: cfg.ID, Voters: cfg.Voters, Addr: cfg.Addr, AdvertiseAddr: cfg.AdvertiseAddr, Transport: n.mux.Transport(portmux.Quorum),
+		Storage: cfg.Storage, Dir: dir, Logger: cfg.Logger,
 	})
 	cfg.Store = n.quorum
 	return err
@@ -136,7 +138,7 @@ func (n *Node) serve() (err error) {
 	n.replicas.Serve(listeners[portmux.Replication])
 	n.agent, err = controller.Start(controller.Config{
 		Store: cfg.Store, Replicas: n.replicas, Listener: listeners[portmux.Control], Transport: n.mux.Transport(portmux.Control),
-		Addr: cfg.AdvertiseAddr, Rack: cfg.Rack, Endpoints: cfg.Endpoints, ExpectedNodes: cfg.voterIDs(),
+		Addr: cfg.AdvertiseAddr, Rack: cfg.Rack, Endpoints: cfg.Endpoints, ExpectedNodes: n.expectedNodes,
 		SessionTimeout: cfg.SessionTimeout, ManualPreferredLeaders: cfg.ManualPreferredLeaders, Logger: cfg.Logger,
 	})
 	if err == nil {

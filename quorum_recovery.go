@@ -1,6 +1,17 @@
 package replog
 
-import "context"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/replog/replog/controller"
+	"github.com/replog/replog/controller/raftstore"
+	"github.com/replog/replog/replica"
+)
 
 // QuorumRecovery is what RecoverQuorum did.
 type QuorumRecovery struct {
@@ -10,17 +21,86 @@ type QuorumRecovery struct {
 	Backup string
 	// FormerVoters are the voters that were given up.
 	FormerVoters []NodeID
-	// Partitions is how many partitions will come back on this node.
+	// Partitions is how many partitions will come back with the records that this node holds.
 	Partitions int
 	// Doubtful are those of them that were not in sync here, and may lack acknowledged records.
 	Doubtful []TopicPartition
 	// Elsewhere are the partitions of which this node has no sound copy.
 	Elsewhere []TopicPartition
-	// Unknown names the logs that the recovered metadata does not place here. They are set aside.
+	// Unknown names the logs of partitions that the recovered metadata lacks. They are set aside.
 	Unknown []string
 }
 
-// RecoverQuorum rebuilds the metadata quorum from the directories of one stopped voter.
-func RecoverQuorum(context.Context, Config) (QuorumRecovery, error) {
-	return QuorumRecovery{}, ErrInvalidConfig
+// RecoverQuorum is the last resort when most voters have lost their disks for good. It makes one
+// stopped voter the only voter, with the metadata and the records that it holds. Start it as usual
+// afterwards, and the others with empty directories: they become voters again by themselves.
+//
+// Whatever only the lost voters held is lost. Stop every node first, and run it on one voter only.
+// It uses cfg's ID, Dirs, Storage and Logger, and fails if a node has the directories open. After a
+// crash the directories are either recovered or as they were, and it is safe to run again.
+func RecoverQuorum(ctx context.Context, cfg Config) (_ QuorumRecovery, err error) {
+	if cfg = cfg.withDefaults(); cfg.Store != nil {
+		return QuorumRecovery{}, errNoQuorum
+	}
+	for _, dir := range cfg.Dirs { // Opening would make a mistyped one, and take its logs for lost.
+		if _, err := cfg.Storage.List(dir); err != nil {
+			return QuorumRecovery{}, fmt.Errorf("%w: directory %q cannot be read: %w", ErrInvalidConfig, dir, err)
+		}
+	}
+	replicas, err := replica.Open(ctx, replica.Config{ID: cfg.ID, Dirs: cfg.Dirs, Storage: cfg.Storage, Logger: cfg.Logger})
+	if err != nil {
+		return QuorumRecovery{}, err
+	}
+	defer func() { err = errors.Join(err, replicas.Close()) }()
+	for _, dir := range replicas.Stats().Dirs {
+		if dir.Err != nil {
+			return QuorumRecovery{}, fmt.Errorf("a directory has failed: repair it, or leave it out of Dirs to give up its logs: %w", dir.Err)
+		}
+	}
+	var salvaged controller.Salvaged
+	identity := replicas.Identity()
+	done, err := raftstore.Recover(ctx, raftstore.Config{ID: identity.Node, Storage: cfg.Storage, Dir: filepath.Join(cfg.Dirs[0], quorumDir)},
+		func(list func(string) []controller.Entry, lost []NodeID) (_ []controller.Op, err error) {
+			salvaged, err = controller.Salvage(list, controller.Survivor{Identity: identity, Logs: replicas.Survey(), Lost: lost})
+			return salvaged.Ops, err
+		})
+	if err != nil {
+		return QuorumRecovery{}, fmt.Errorf("recover quorum: %w", err)
+	}
+	r := QuorumRecovery{
+		Backup: done.Backup, FormerVoters: done.Lost, Partitions: salvaged.Partitions, Doubtful: salvaged.Doubtful, Elsewhere: salvaged.Elsewhere,
+	}
+	for _, id := range salvaged.Unknown {
+		r.Unknown = append(r.Unknown, id.String())
+	}
+	slices.Sort(r.Unknown)
+	r.Warning = r.explain(identity.Node)
+	return r, nil
+}
+
+func (r QuorumRecovery) explain(survivor NodeID) string {
+	text := []string{fmt.Sprintf("Node %d is now the only voter. Changes to topics, and records and group offsets, "+
+		"that were acknowledged while it was down or behind may be lost, and those records' offsets will be used again.", survivor)}
+	if len(r.Doubtful) > 0 {
+		text = append(text, fmt.Sprintf("It is known not to have been in sync for %s.", someOf(r.Doubtful)))
+	}
+	if len(r.Elsewhere) > 0 {
+		text = append(text, fmt.Sprintf("It has no sound copy of %s: each stays offline until an in-sync replica returns or an election is forced.", someOf(r.Elsewhere)))
+	}
+	if len(r.Unknown) > 0 {
+		text = append(text, fmt.Sprintf("The metadata lacks the logs %s, which the node will set aside, not delete.", someOf(r.Unknown)))
+	}
+	if len(r.FormerVoters) > 0 {
+		text = append(text, fmt.Sprintf("Start it, then nodes %v with empty directories. "+
+			"Until a partition has its min in-sync replicas again it takes no writes, and its last records may not be readable.", r.FormerVoters))
+	}
+	return strings.Join(text, " ")
+}
+
+func someOf[T TopicPartition | string](all []T) string {
+	const shown = 5
+	if len(all) <= shown {
+		return fmt.Sprint(all)
+	}
+	return fmt.Sprintf("%v and %d more", all[:shown], len(all)-shown)
 }

@@ -43,8 +43,9 @@ type Config struct {
 	Addr      string
 	Rack      string
 	Endpoints map[string]string
-	// ExpectedNodes may be given replicas even before they have first registered.
-	ExpectedNodes []replica.NodeID
+	// ExpectedNodes returns, without waiting, nodes that may be given replicas even before they have
+	// first registered. Default: none.
+	ExpectedNodes func() []replica.NodeID
 	// SessionTimeout is how long a node may be silent before it counts as dead. Default: 3 s.
 	SessionTimeout time.Duration
 	// ManualPreferredLeaders keeps this node, as controller, from electing preferred leaders unasked.
@@ -87,6 +88,9 @@ func Start(cfg Config) (*Agent, error) {
 	}
 	if cfg.Transport == nil {
 		cfg.Transport = transport.TCP()
+	}
+	if cfg.ExpectedNodes == nil {
+		cfg.ExpectedNodes = func() []replica.NodeID { return nil }
 	}
 	cfg.SessionTimeout = cmp.Or(cfg.SessionTimeout, defaultSessionTimeout)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))

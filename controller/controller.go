@@ -29,7 +29,7 @@ var (
 // then posts it.
 type controller struct {
 	office   officeRecord
-	expected []replica.NodeID
+	expected func() []replica.NodeID
 	logger   *slog.Logger
 	bulletin *bulletin
 	// returnsLeaders is true if preferred leaders are elected unasked.
@@ -257,7 +257,7 @@ func (c *controller) sync(ctx context.Context, req *syncRequest) (*syncReply, er
 }
 
 func (c *controller) changeTopic(ctx context.Context, req *TopicChange) (*versionReply, error) {
-	return c.request(ctx, func(d *draft) error { return d.changeTopic(*req, c.expected, rand.IntN(1<<30)) })
+	return c.request(ctx, func(d *draft) error { return d.changeTopic(*req, c.expected(), rand.IntN(1<<30)) })
 }
 
 // request makes or refuses a change for a client, and waits for the live nodes to know of it.

@@ -87,7 +87,7 @@ func (c *controller) operate(ctx context.Context, op *Operation) (*versionReply,
 			return nil
 		}
 		// If the draft then cannot be stored, the term ends and this memory with it.
-		if outcome, refusal = d.operate(*op, c.expected); refusal == nil && op.Request != 0 {
+		if outcome, refusal = d.operate(*op, c.expected()); refusal == nil && op.Request != 0 {
 			c.past = append(c.past[max(len(c.past)+1-maxRemembered, 0):], pastOperation{op.Request, outcome})
 		}
 		return refusal

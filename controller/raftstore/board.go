@@ -25,12 +25,16 @@ type board struct {
 
 // view is the board at one moment. It never changes.
 type view struct {
-	serial  uint64 // rises with every change
-	cluster string // empty until it is known, then fixed
-	voters  []replica.NodeID
-	reports map[replica.NodeID]report
-	leader  *reign // nil if no reachable voter claims to serve
-	stale   chan struct{}
+	serial    uint64           // rises with every change
+	cluster   string           // empty until it is known, then fixed
+	listed    []replica.NodeID // in Config.Voters
+	voters    []replica.NodeID // in roster, or the listed ones while there is none
+	roster    *roster          // the latest that was heard of; never nil
+	hearsay   bool             // roster is from the last run, and may be of another generation
+	successor string           // a recovery of the cluster, if one was heard of
+	reports   map[replica.NodeID]report
+	leader    *reign // nil if no reachable voter claims to serve
+	stale     chan struct{}
 }
 
 // report holds a status, the reason there is none, or neither if the voter has not answered yet.
@@ -51,7 +55,7 @@ type reign struct {
 
 func newBoard(ctx context.Context, cfg Config) *board {
 	return &board{ctx: ctx, self: cfg.ID, current: &view{
-		voters: cfg.voterIDs(), reports: map[replica.NodeID]report{}, stale: make(chan struct{}),
+		listed: cfg.voterIDs(), voters: cfg.voterIDs(), roster: &roster{}, reports: map[replica.NodeID]report{}, stale: make(chan struct{}),
 	}}
 }
 
@@ -79,14 +83,6 @@ func (b *board) await(ctx context.Context, ok func(*view) bool) (*view, error) {
 // own returns a voter's own status.
 func (b *board) own() *status { return b.view().reports[b.self].status }
 
-// post records news of a voter.
-func (b *board) post(node replica.NodeID, r report) {
-	b.change(func(v *view) {
-		r.serial = v.serial
-		v.reports[node] = r
-	})
-}
-
 // publish changes a voter's own status.
 func (b *board) publish(edit func(*status)) {
 	b.change(func(v *view) {
@@ -102,12 +98,27 @@ func (b *board) pin(cluster string) {
 	b.change(func(v *view) { v.cluster = cluster })
 }
 
+// learn takes in what another store says of a cluster and its members.
+func (v *view) learn(cluster string, r *roster) {
+	switch {
+	case v.cluster == "":
+	case succeeds(cluster, v.cluster):
+		v.successor = cluster
+	case cluster == v.cluster && r != nil && len(r.Voters) > 0 && (r.Index > v.roster.Index || v.hearsay || len(v.roster.Voters) == 0):
+		v.roster, v.voters, v.hearsay = r, nodesOf(r.Voters), false
+	}
+}
+
 func (b *board) change(edit func(*view)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	old := b.current
-	v := &view{serial: old.serial + 1, cluster: old.cluster, voters: old.voters, reports: maps.Clone(old.reports), stale: make(chan struct{})}
+	v := new(*old)
+	v.serial, v.reports, v.leader, v.stale = old.serial+1, maps.Clone(old.reports), nil, make(chan struct{})
 	edit(v)
+	for _, st := range v.statuses() {
+		v.learn(st.Cluster, &st.Roster)
+	}
 	v.rejectStrangers()
 	node, term, found := v.findLeader()
 	if old.leader != nil && old.leader.node == node && old.leader.term == term {
@@ -127,7 +138,11 @@ func (b *board) change(edit func(*view)) {
 // for later ones.
 func (v *view) rejectStrangers() {
 	for node, r := range v.reports {
-		if v.cluster != "" && r.status != nil && r.status.Cluster != "" && r.status.Cluster != v.cluster {
+		switch {
+		case v.cluster == "" || r.status == nil || r.status.Cluster == "" || r.status.Cluster == v.cluster:
+		case succeeds(v.cluster, r.status.Cluster):
+			v.reports[node] = report{err: errors.New("it has the metadata from before the quorum was recovered")}
+		default:
 			v.reports[node] = report{err: fmt.Errorf("%w: it belongs to quorum %s, not %s", errcode.ErrWrongCluster, r.status.Cluster, v.cluster)}
 		}
 	}
@@ -142,10 +157,10 @@ func (v *view) findLeader() (node replica.NodeID, term uint64, found bool) {
 	return node, term, found
 }
 
-// statuses returns, in order of node ID, the statuses of the voters that answer.
+// statuses returns, in order of node ID, the statuses of the nodes that answer.
 func (v *view) statuses() []*status {
 	var all []*status
-	for _, node := range v.voters {
+	for _, node := range slices.Sorted(maps.Keys(v.reports)) {
 		if st := v.reports[node].status; st != nil {
 			all = append(all, st)
 		}
@@ -153,20 +168,25 @@ func (v *view) statuses() []*status {
 	return all
 }
 
-// members returns the statuses of the voters that answer as part of this store's cluster.
+// members returns the statuses of the nodes that answer as part of this store's cluster.
 func (v *view) members() []*status {
 	return slices.DeleteFunc(v.statuses(), func(st *status) bool { return st.Cluster == "" || st.Cluster != v.cluster })
 }
 
 func (v *view) majority() int { return len(v.voters)/2 + 1 }
 
+// expected returns the nodes that vote or are to, counting those that Config.Voters is to add.
+func (v *view) expected() []replica.NodeID {
+	return union(v.roster.seated(), without(v.listed, v.roster.Removed...))
+}
+
 // hopeless reports whether too many voters are known to be down or blank for anything to commit.
 // A refusal from no later than the view since does not count, as the voter may be back.
 func (v *view) hopeless(since *view) bool {
-	possible := len(v.members())
+	possible := 0
 	for _, node := range v.voters {
 		r, heard := v.reports[node]
-		if !heard || r.serial <= since.serial && errors.Is(r.err, transport.ErrRefused) {
+		if !heard || r.status != nil && r.status.Cluster != "" && r.status.Cluster == v.cluster || r.serial <= since.serial && errors.Is(r.err, transport.ErrRefused) {
 			possible++
 		}
 	}
@@ -203,7 +223,7 @@ func (v *view) describe(r report) string {
 	case len(st.Roster.Voters) == 0:
 		return "lost its data and waits to rejoin"
 	case !slices.Equal(nodesOf(st.Roster.Voters), v.voters):
-		return fmt.Sprintf("belongs to a quorum of other voters, %v", nodesOf(st.Roster.Voters))
+		return fmt.Sprintf("has the data of quorum %s, with voters %v", st.Cluster, nodesOf(st.Roster.Voters))
 	default:
 		return "has the data of quorum " + st.Cluster
 	}

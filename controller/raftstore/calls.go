@@ -21,7 +21,11 @@ func call[Req, Resp any](ctx context.Context, s *Store, node replica.NodeID, m r
 	if node == s.cfg.ID {
 		return local(ctx, req)
 	}
-	resp, _, err := rpc.Call(ctx, s.peers[node].client, m, req)
+	p := s.peer(node)
+	if p == nil {
+		return nil, fmt.Errorf("%w: the address of node %d is not known", errcode.ErrUnavailable, node)
+	}
+	resp, _, err := rpc.Call(ctx, p.client(), m, req)
 	return resp, err
 }
 
@@ -64,7 +68,7 @@ func (s *Store) withLeader(ctx context.Context, attempt func(context.Context, re
 // whileQuorumPossible runs f, and cancels it if most voters turn out to be down.
 func (s *Store) whileQuorumPossible(ctx context.Context, f func(context.Context) error) error {
 	start := s.board.view()
-	for _, p := range s.peers {
+	for _, p := range *s.peers.Load() {
 		p.wake()
 	}
 	ctx, cancel := context.WithCancel(ctx)

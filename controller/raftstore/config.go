@@ -1,6 +1,7 @@
 package raftstore
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -14,21 +15,24 @@ import (
 
 // Config describes one node's part in the quorum.
 type Config struct {
-	// ID is this node. A node that is not in Voters, or has ID 0, uses the quorum remotely: it
-	// stores nothing and does not listen.
+	// ID is this node. With ID 0, or outside Voters and without both Addr and Dir, it can only use
+	// the quorum remotely: it stores nothing and does not listen.
 	ID replica.NodeID
-	// Voters gives each voter's address. The IDs are fixed when the cluster forms, and a voter
-	// that lists others is refused. The addresses are resolved at each dial and may change between
-	// runs. A lone voter's may be empty.
+	// Voters are the nodes that found the quorum, and where to look for it. Once it exists its log
+	// says who votes. These addresses win over those in the log, are resolved at each dial and may
+	// change between runs. A lone voter's may be empty.
 	Voters map[replica.NodeID]string
-	// Addr is where a voter listens. The default is its entry in Voters. If that is empty too,
+	// Addr is where the node listens. The default is its entry in Voters. If that is empty too,
 	// there is no listener.
 	Addr string
+	// AdvertiseAddr is where the node is reached by those whose Voters do not list it. The default
+	// is its entry in Voters, else Addr.
+	AdvertiseAddr string
 	// Transport defaults to TCP.
 	Transport transport.Transport
 	// Storage defaults to the operating system's files.
 	Storage log.Storage
-	// Dir is a directory that a voter has to itself. It is made if missing. The caller must keep
+	// Dir is a directory that the store has to itself. It is made if missing. The caller must keep
 	// other processes out of it, as Storage.Lock on a parent does.
 	Dir string
 	// Logger defaults to one that discards.
@@ -37,9 +41,8 @@ type Config struct {
 
 func (c Config) withDefaults() Config {
 	c.Voters = maps.Clone(c.Voters)
-	if c.Addr == "" {
-		c.Addr = c.Voters[c.ID]
-	}
+	c.Addr = cmp.Or(c.Addr, c.Voters[c.ID])
+	c.AdvertiseAddr = cmp.Or(c.AdvertiseAddr, c.Voters[c.ID], c.Addr)
 	if c.Transport == nil {
 		c.Transport = transport.TCP()
 	}
@@ -64,15 +67,18 @@ func (c Config) validate() error {
 			return fmt.Errorf("%w: voter %d has no address", errcode.ErrInvalidConfig, id)
 		}
 	}
-	if c.isVoter() && c.Dir == "" {
+	if c.lists(c.ID) && c.Dir == "" {
 		return fmt.Errorf("%w: voter %d needs a directory", errcode.ErrInvalidConfig, c.ID)
 	}
 	return nil
 }
 
-func (c Config) isVoter() bool {
-	_, ok := c.Voters[c.ID]
+func (c Config) lists(node replica.NodeID) bool {
+	_, ok := c.Voters[node]
 	return ok
 }
+
+// mayVote reports whether the node has what a voter needs.
+func (c Config) mayVote() bool { return c.lists(c.ID) || c.ID > 0 && c.Addr != "" && c.Dir != "" }
 
 func (c Config) voterIDs() []replica.NodeID { return slices.Sorted(maps.Keys(c.Voters)) }

@@ -6,6 +6,9 @@ package raftstore
 //	           cluster, so that a lost log is never taken for a blank voter
 //	log        a snapshot and the records after it, from when the voter has a cluster
 //	log.new    the next log, until it is complete and renamed
+//	log.*.old  the log as it was before a recovery
+//	contacts   the sealed roster, as a node without a vote last heard of it
+//	superseded a mark that the quorum was recovered without this directory
 
 import (
 	"errors"
@@ -62,6 +65,9 @@ func (d *disk) load(node replica.NodeID) (*logContents, error) {
 	if err := d.storage.SyncDir(d.dir); err != nil {
 		return nil, err
 	}
+	if err := d.checkNotSuperseded(); err != nil {
+		return nil, err
+	}
 	data, err := fsio.ReadFile(d.storage, d.path(identityName))
 	if err == nil {
 		err = unseal(d.codec, identityMagic, data, &d.saved)
@@ -98,7 +104,7 @@ func (d *disk) loadLog() (*logContents, error) {
 		return nil, err
 	}
 	owner := found.header.Owner
-	if d.Member != 0 && d.Member != owner.Member || d.Cluster != "" && d.Cluster != owner.Cluster {
+	if d.Member != 0 && d.Member != owner.Member || d.Cluster != "" && family(d.Cluster) != family(owner.Cluster) {
 		return nil, fmt.Errorf("%w: the file comes from another directory", log.ErrCorrupt)
 	}
 	d.identity = owner

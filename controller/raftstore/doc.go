@@ -1,7 +1,8 @@
 // Package raftstore is the embedded metadata quorum: a controller.Store replicated with Raft over
 // a node's own transport and storage. It knows nothing of what its keys mean.
 //
-// The nodes listed in Config.Voters hold the data. Any other node uses them remotely.
+// The voters hold the data. Any other node uses them remotely. Config.Voters founds the quorum;
+// after that its log says who votes.
 //
 // # Identity
 //
@@ -9,6 +10,15 @@
 // forms only when every voter is reachable and blank, and from then on a majority is enough. A
 // voter that comes back with an empty directory is a stranger to the quorum: it catches up as a
 // learner and then takes the place of its former self, unless that one still answers.
+//
+// # Membership
+//
+// The log invites a node on AddVoter, or when both it and the leader list it in Config.Voters and it
+// was never removed. An invited node asks the leader for each step, to learner and then to voter, so
+// no crash leaves a change half done. The log also holds the members' addresses.
+//
+// Recover starts a new generation of the quorum from one directory. Generations exchange statuses
+// and nothing else, and a store that hears of a later one stops.
 //
 // # Status
 //

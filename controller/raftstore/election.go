@@ -79,7 +79,7 @@ func (v *view) favourite(voters []memberID, term uint64) memberID {
 			idle = append(idle, st)
 		}
 	}
-	if len(idle) < v.majority() {
+	if len(idle) <= len(voters)/2 {
 		return 0
 	}
 	return slices.MaxFunc(idle, func(a, b *status) int {
@@ -116,8 +116,12 @@ func (l *leader) heir(v *view) memberID {
 			others = append(others, st.ID)
 		}
 	}
-	if len(others) < v.majority() {
+	if len(others) <= len(l.machine.roster.Voters)/2 {
 		return 0
 	}
-	return slices.MaxFunc(others, func(a, b memberID) int { return cmp.Compare(l.matched(a), l.matched(b)) })
+	return l.furthest(others)
+}
+
+func (l *leader) furthest(members []memberID) memberID {
+	return slices.MaxFunc(members, func(a, b memberID) int { return cmp.Compare(l.matched(a), l.matched(b)) })
 }

@@ -25,10 +25,10 @@ type origin struct {
 func (s *Store) findOrigin() (origin, error) {
 	for {
 		v := s.board.view()
-		if o, err := v.existingCluster(s.id); o.cluster != "" || err != nil {
-			return o, err
+		if o := v.existingCluster(s.id); o.cluster != "" {
+			return o, nil
 		}
-		if s.cfg.isVoter() {
+		if s.cfg.lists(s.cfg.ID) && !v.hearsay { // A node that has known a quorum founds no other.
 			sees := v.blankDirectories()
 			if !slices.Equal(sees, v.reports[s.cfg.ID].status.Sees) {
 				s.board.publish(func(st *status) { st.Sees = sees })
@@ -59,7 +59,7 @@ func (v *view) blankDirectories() []memberID {
 func (v *view) unanimous(sees []memberID) bool {
 	agreed := 0
 	for _, st := range v.statuses() {
-		if st.Cluster == "" && slices.Equal(st.Sees, sees) {
+		if st.Cluster == "" && slices.Contains(sees, st.ID) && slices.Equal(st.Sees, sees) {
 			agreed++
 		}
 	}
@@ -67,30 +67,29 @@ func (v *view) unanimous(sees []memberID) bool {
 }
 
 // existingCluster returns the cluster that names self as a founder, or else the one that has a
-// leader: a single misplaced directory cannot have elected one among these voters.
-func (v *view) existingCluster(self memberID) (origin, error) {
-	var led origin
-	strangers := map[string]int{}
-	for _, st := range v.statuses() {
-		founder := slices.Contains(st.Roster.Founders, self)
-		switch nodes := nodesOf(st.Roster.Voters); {
-		case len(nodes) == 0:
-		case !slices.Equal(nodes, v.voters):
-			if strangers[st.Cluster]++; founder || strangers[st.Cluster] >= v.majority() {
-				return origin{}, errOtherVoters(st.Cluster, nodes, v.voters)
-			}
-		case founder:
-			return origin{cluster: st.Cluster, founders: st.Roster.Founders}, nil
-		case st.Role.Leader != 0:
-			led.cluster = st.Cluster
+// leader. A misplaced directory of a lone voter has a leader too, so that cluster must also have
+// more directories in sight than any other.
+func (v *view) existingCluster(self memberID) origin {
+	all := v.statuses()
+	current := slices.DeleteFunc(slices.Clone(all), func(st *status) bool {
+		return len(st.Roster.Voters) == 0 || slices.ContainsFunc(all, func(other *status) bool { return succeeds(other.Cluster, st.Cluster) })
+	})
+	holders := map[string]int{}
+	for _, st := range current {
+		if slices.Contains(st.Roster.Founders, self) {
+			return origin{cluster: st.Cluster, founders: st.Roster.Founders}
+		}
+		holders[st.Cluster]++
+	}
+	for _, st := range current {
+		rivalled := slices.ContainsFunc(current, func(other *status) bool {
+			return other.Cluster != st.Cluster && holders[other.Cluster] >= holders[st.Cluster]
+		})
+		if st.Role.Leader != 0 && !rivalled {
+			return origin{cluster: st.Cluster}
 		}
 	}
-	return led, nil
-}
-
-func errOtherVoters(cluster string, stored, listed []replica.NodeID) error {
-	return fmt.Errorf("%w: Voters lists nodes %v, but quorum %s has voters %v: list exactly those (or this is the %w)",
-		errcode.ErrInvalidConfig, listed, cluster, stored, errcode.ErrWrongCluster)
+	return origin{}
 }
 
 // verdict returns an error once a store can never be of use again.
@@ -101,16 +100,24 @@ func (v *view) verdict(self memberID) error {
 				errcode.ErrDuplicateNode, self.node())
 		}
 	}
-	// A few strangers are their own problem, as long as the others can make a majority.
-	var strangers []error
-	for _, node := range v.voters {
-		if err := v.reports[node].err; errors.Is(err, errcode.ErrWrongCluster) {
-			strangers = append(strangers, fmt.Errorf("voter %d: %w", node, err))
+	// A few strangers are their own problem, as long as the others can make a majority. The nodes
+	// that are only listed count too, or a lone voter's directory would run wherever it was put.
+	strangers := v.strangers(v.voters)
+	if len(v.voters)-len(strangers) >= v.majority() {
+		expected := v.expected()
+		if strangers = v.strangers(expected); len(strangers) <= len(expected)/2 {
+			return nil
 		}
 	}
-	if len(v.voters)-len(strangers) < v.majority() {
-		return fmt.Errorf("this node belongs to quorum %s, but most of its voters do not: check its directory and the addresses in Voters: %w",
-			v.cluster, errors.Join(strangers...))
+	return fmt.Errorf("this node belongs to quorum %s, but most of its voters do not: check its directory and the addresses in Voters: %w",
+		v.cluster, errors.Join(strangers...))
+}
+
+func (v *view) strangers(among []replica.NodeID) (found []error) {
+	for _, node := range among {
+		if err := v.reports[node].err; errors.Is(err, errcode.ErrWrongCluster) {
+			found = append(found, fmt.Errorf("voter %d: %w", node, err))
+		}
 	}
-	return nil
+	return found
 }

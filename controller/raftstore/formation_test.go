@@ -3,7 +3,6 @@ package raftstore
 import (
 	"context"
 	"fmt"
-	"maps"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -140,25 +139,6 @@ func TestBlankVotersThatListDifferentVotersWait(t *testing.T) {
 		c.start(2, 3)
 		require.ErrorContains(c, c.stores[1].Ready(c.within(time.Minute)), "voter 2 is blank and lists other voters, [1 2 3]")
 		require.ErrorContains(c, c.stores[3].Ready(c.within(time.Minute)), "voter 1 is blank and lists other voters, [1 2]")
-	})
-}
-
-func TestVotersThatDisagreeWithTheStoredOnesAreRefused(t *testing.T) {
-	inCluster(t, 3, func(c *cluster) {
-		c.up()
-		c.stop(3)
-		alone := c.config(3)
-		alone.Voters = map[replica.NodeID]string{3: "n3:1"}
-		_, err := Open(c.Context(), alone)
-		require.ErrorIs(c, err, errcode.ErrInvalidConfig)
-		require.ErrorContains(c, err, "has voters [1 2 3]")
-		c.up(3)
-
-		fourth := c.config(4)
-		fourth.Voters = maps.Clone(c.voters)
-		fourth.Voters[4] = "n4:1"
-		require.ErrorIs(c, c.failure(c.open(fourth)), errcode.ErrInvalidConfig)
-		c.txn(c.session(3), put("d/k", "v"))
 	})
 }
 

@@ -62,7 +62,7 @@ func newMachine(founders []memberID) *machine {
 		keys:     keyspace.New(0),
 	}
 	if founders != nil {
-		m.index, m.term = 1, 1
+		m.index, m.term, m.roster.Index = 1, 1, 1
 	}
 	return m
 }

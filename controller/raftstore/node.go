@@ -4,16 +4,12 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
-
-	"github.com/replog/replog/internal/wire"
-	"github.com/replog/replog/log"
 )
 
 // A follower campaigns after 0.5 to 1 s without a heartbeat. Ticks that come while the loop waits
@@ -68,25 +64,30 @@ func recoverNode(s *Store) (*node, error) {
 	}
 	if found == nil {
 		n.reset(newMachine(nil))
-		if len(s.peers) == 0 { // No other voter can learn the identity before adopt saves it.
+		if len(s.cfg.Voters) == 1 && s.cfg.lists(s.cfg.ID) { // It speaks to nobody before it has founded.
 			return n, nil
 		}
 		return n, n.disk.saveIdentity()
 	}
-	m, err := decodeMachine(s.codec, found.snapshot)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", n.disk.path(logName), err)
-	}
-	if stored := nodesOf(m.roster.Voters); len(stored) > 0 && !slices.Equal(stored, s.cfg.voterIDs()) {
-		return nil, fmt.Errorf("%s: %w", s.cfg.Dir, errOtherVoters(n.disk.Cluster, stored, s.cfg.voterIDs()))
-	}
-	n.reset(m)
-	for _, r := range found.records {
-		if err := n.entries.add(r); err != nil {
-			return nil, fmt.Errorf("%s: %w", n.disk.path(logName), err)
-		}
+	if err := n.restore(found); err != nil {
+		return nil, err
 	}
 	return n, n.disk.resume(found)
+}
+
+// restore takes in a loaded log: its snapshot as the state, and its records as entries to apply.
+func (n *node) restore(found *logContents) error {
+	m, err := decodeMachine(n.disk.codec, found.snapshot)
+	if err == nil {
+		n.reset(m)
+	}
+	for i := 0; i < len(found.records) && err == nil; i++ {
+		err = n.entries.add(found.records[i])
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", n.disk.path(logName), err)
+	}
+	return nil
 }
 
 // reset makes m the node's state, with no entries after it.
@@ -104,6 +105,9 @@ func (n *node) reset(m *machine) {
 func (n *node) adopt(o origin) error {
 	n.entries = nil
 	n.reset(newMachine(o.founders))
+	if o.founders != nil {
+		n.machine.roster.Addrs = n.store.cfg.Voters
+	}
 	n.disk.Cluster = o.cluster
 	snapshot, err := n.machine.freeze().encode(n.store.codec)
 	if err != nil {
@@ -260,7 +264,7 @@ func (n *node) handle(rd raft.Ready) error {
 }
 
 func (n *node) send(m *pb.Message) {
-	p := n.store.peers[memberID(m.GetTo()).node()]
+	p := n.store.peer(memberID(m.GetTo()).node())
 	if p == nil {
 		return
 	}
@@ -292,26 +296,16 @@ func decodeMessage(data []byte) (*pb.Message, error) {
 }
 
 func (n *node) apply(e *pb.Entry) error {
-	n.machine.index, n.machine.term = e.GetIndex(), e.GetTerm()
-	switch {
-	case e.GetType() == pb.EntryConfChangeV2:
-		change := &pb.ConfChangeV2{}
-		if err := proto.Unmarshal(e.GetData(), change); err != nil {
-			return fmt.Errorf("%w: %w", log.ErrCorrupt, err)
-		}
-		n.machine.roster = n.machine.roster.changedTo(n.raft.ApplyConfChange(change))
-	case len(e.GetData()) > 0:
-		var c command
-		if err := wire.Decode(n.store.codec, e.GetData(), &c); err != nil {
-			return fmt.Errorf("%w: %w", log.ErrCorrupt, err)
-		}
-		out, err := n.machine.apply(&c)
-		if err != nil {
-			return err
-		}
-		if n.leader != nil {
-			n.leader.applied(&c, out)
-		}
+	c, err := decodeEntry(n.store.codec, e)
+	if err != nil {
+		return err
 	}
-	return nil
+	out, err := n.machine.applyEntry(e, c)
+	switch {
+	case c.change != nil:
+		n.machine.roster = n.machine.roster.changedTo(n.raft.ApplyConfChange(c.change))
+	case c.command != nil && err == nil && n.leader != nil:
+		n.leader.applied(c.command, out)
+	}
+	return err
 }

@@ -19,22 +19,43 @@ const (
 	maxBatchBytes     = 1 << 20
 )
 
-// peer is the way to another voter.
+// peer is the way to another member, or to a node that may become one.
 type peer struct {
 	node   replica.NodeID
-	addr   string
-	client *rpc.Client
+	listed bool // in Config.Voters, whose address always wins
+	route  atomic.Pointer[route]
+	spare  atomic.Pointer[string] // an address to turn to if the present one fails
 
+	ctx          context.Context // ends when the peer is no longer needed
+	drop         context.CancelFunc
 	outbox       chan []byte   // Raft messages, each a frame
 	woken        chan struct{} // cuts short the pause before the next dial
 	snapshotting atomic.Bool
 }
 
-func (s *Store) newPeer(node replica.NodeID) *peer {
-	addr := s.cfg.Voters[node]
-	return &peer{
-		node: node, addr: addr, client: rpc.NewClient(s.cfg.Transport, addr, s.rpcOptions()),
-		outbox: make(chan []byte, maxQueuedMessages), woken: make(chan struct{}, 1),
+type route struct {
+	addr   string
+	client *rpc.Client
+}
+
+func (s *Store) newPeer(node replica.NodeID, addr string) *peer {
+	p := &peer{node: node, listed: s.cfg.lists(node), outbox: make(chan []byte, maxQueuedMessages), woken: make(chan struct{}, 1)}
+	p.ctx, p.drop = context.WithCancel(s.ctx)
+	p.route.Store(s.newRoute(addr))
+	return p
+}
+
+func (s *Store) newRoute(addr string) *route {
+	return &route{addr: addr, client: rpc.NewClient(s.cfg.Transport, addr, s.rpcOptions())}
+}
+
+func (p *peer) client() *rpc.Client { return p.route.Load().client }
+
+// offer notes where the node is said to be. An address that works is never given up for it, so a
+// duplicate displaces nobody.
+func (p *peer) offer(addr string) {
+	if !p.listed && addr != "" {
+		p.spare.Store(&addr)
 	}
 }
 
@@ -45,32 +66,63 @@ func (p *peer) wake() {
 	}
 }
 
-// follow keeps the board up to date with a voter's status.
+// follow keeps the board up to date with a peer's status.
 func (s *Store) follow(p *peer) {
+	defer func() { _ = p.client().Close() }()
 	pace := backoff.Backoff{Min: 2 * time.Millisecond, Max: 200 * time.Millisecond}
-	req := statusRequest{From: s.cfg.ID}
-	for s.ctx.Err() == nil {
-		st, _, err := rpc.Call(s.ctx, p.client, methodStatus, &req)
+	for req := s.greeting(); p.ctx.Err() == nil; {
+		st, _, err := rpc.Call(p.ctx, p.client(), methodStatus, &req)
 		if err == nil {
-			req.Run, req.Revision = st.Run, st.Revision
-			s.board.post(p.node, p.vet(st))
+			r := p.vet(st)
+			if r.err != nil && s.reroute(p) {
+				req = s.greeting()
+				continue
+			}
+			req = statusRequest{From: s.cfg.ID, Run: st.Run, Revision: st.Revision}
+			s.post(p, r)
 			pace.Reset()
 			continue
 		}
 		// A broken connection says little. The redial tells whether the voter is gone.
-		broke := req.Run != 0 && errors.Is(err, errcode.ErrOutcomeUnknown)
-		req.Run = 0
-		if broke {
-			continue
+		if broke := req.Run != 0 && errors.Is(err, errcode.ErrOutcomeUnknown); !broke && !s.reroute(p) {
+			s.post(p, report{err: err})
+			pause(p.ctx, pace.Next(), p.woken)
 		}
-		s.board.post(p.node, report{err: err})
-		pause(s.ctx, pace.Next(), p.woken)
+		req = s.greeting()
 	}
+}
+
+func (s *Store) greeting() statusRequest {
+	req := statusRequest{From: s.cfg.ID, Addr: s.cfg.AdvertiseAddr}
+	if v := s.board.view(); !v.hearsay {
+		req.Cluster, req.Roster = v.cluster, v.roster
+	}
+	return req
+}
+
+// post records news of a peer, unless it has been dropped. A store that is stopping keeps its view.
+func (s *Store) post(p *peer, r report) {
+	s.board.change(func(v *view) {
+		if p.ctx.Err() == nil {
+			r.serial = v.serial
+			v.reports[p.node] = r
+		}
+	})
+}
+
+// reroute turns to the peer's spare address, if it has one.
+func (s *Store) reroute(p *peer) bool {
+	addr := p.spare.Swap(nil)
+	if addr == nil || *addr == p.route.Load().addr {
+		return false
+	}
+	_ = p.route.Swap(s.newRoute(*addr)).client.Close()
+	return true
 }
 
 func (p *peer) vet(st *status) report {
 	if st.ID.node() != p.node {
-		return report{err: fmt.Errorf("node %d answers at its address %s", st.ID.node(), p.addr)}
+		return report{err: fmt.Errorf("node %d answers at its address %s", st.ID.node(), p.route.Load().addr)}
 	}
 	return report{status: st}
 }
@@ -81,13 +133,13 @@ func (s *Store) deliver(p *peer) {
 		var batch []byte
 		select {
 		case batch = <-p.outbox:
-		case <-s.ctx.Done():
+		case <-p.ctx.Done():
 			return
 		}
 		for len(p.outbox) > 0 && len(batch) < maxBatchBytes {
 			batch = append(batch, <-p.outbox...)
 		}
-		if rpc.Notify(s.ctx, p.client, methodRaft, &raftBatch{Cluster: s.cluster()}, batch) != nil {
+		if rpc.Notify(p.ctx, p.client(), methodRaft, &raftBatch{Cluster: s.cluster()}, batch) != nil {
 			for range len(p.outbox) { // They have waited for a failed dial, and are stale.
 				<-p.outbox
 			}

@@ -15,7 +15,7 @@ const (
 	methodStatus   rpc.Method[statusRequest, status]        = 1
 	methodRaft     rpc.Method[raftBatch, empty]             = 2
 	methodSnapshot rpc.Method[snapshotChunk, empty]         = 3
-	methodAdmit    rpc.Method[admitRequest, empty]          = 4
+	methodAdmit    rpc.Method[admitRequest, admission]      = 4
 	methodOpen     rpc.Method[openRequest, sessionRef]      = 5
 	methodRenew    rpc.Method[sessionRef, empty]            = 6
 	methodEnd      rpc.Method[sessionRef, empty]            = 7
@@ -24,6 +24,8 @@ const (
 	methodList     rpc.Method[listRequest, listPage]        = 10
 	methodVersion  rpc.Method[sessionRef, versionResponse]  = 11
 	methodWatch    rpc.Method[watchRequest, empty]          = 12
+	methodDescribe rpc.Method[empty, Quorum]                = 13
+	methodChange   rpc.Method[voterChange, empty]           = 14
 )
 
 var (
@@ -37,6 +39,11 @@ type empty struct{}
 type statusRequest struct {
 	From          replica.NodeID
 	Run, Revision uint64
+
+	// The rest reaches a member that has lost track of the sender, or of the whole quorum.
+	Addr    string
+	Cluster string
+	Roster  *roster
 }
 
 // status is what a voter tells everyone about itself. It never changes in place.
@@ -74,10 +81,26 @@ type snapshotChunk struct {
 	Message  []byte // on the last chunk: the Raft message that the snapshot belongs in
 }
 
-// admitRequest is answered once Member votes. For a remote user, Member is 0.
+// admitRequest is answered once Member votes, or at once if it is not to. For a node that cannot
+// vote, Member is 0.
 type admitRequest struct {
 	Member memberID
 	Run    uint64
+	Addr   string
+	Listed bool // the node's own Config.Voters has it
+}
+
+type admission struct {
+	Votes bool
+	Again bool // its address is yet to be recorded
+}
+
+// voterChange is answered once it is done. It is safe to repeat.
+type voterChange struct {
+	Node   replica.NodeID
+	Addr   string
+	Remove bool
+	Since  uint64 // a Quorum.Version from before the first attempt
 }
 
 type openRequest struct {

@@ -2,6 +2,7 @@ package raftstore
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -28,11 +29,45 @@ func (m memberID) String() string { return fmt.Sprintf("%d/%08x", m.node(), uint
 
 // roster is the quorum's membership. It is shared between goroutines, so it never changes in place.
 type roster struct {
+	Index    uint64 // of the entry that last changed it
 	Voters   []memberID
 	Outgoing []memberID // the former voters, during a joint change, which ends by itself
 	Learners []memberID
 	Founders []memberID // the first voters
-	Retired  []memberID // removed for good
+	Retired  []memberID // replaced by another directory of their node, for good
+
+	Invited []replica.NodeID          // are to vote, and become learners when they ask
+	Removed []replica.NodeID          // vote again only if AddVoter says so
+	Decided map[replica.NodeID]uint64 // the entry that last invited or removed each node
+	Addrs   map[replica.NodeID]string // of the members and the invited
+}
+
+// amendment is what an entry that changes the members says beyond Raft's own change.
+type amendment struct {
+	Node           replica.NodeID
+	Addr           string // recorded unless empty
+	Invite, Remove bool
+}
+
+// amended returns the roster after the entry at an index.
+func (r *roster) amended(index uint64, a amendment) *roster {
+	next := *r
+	next.Index, next.Decided, next.Addrs = index, map[replica.NodeID]uint64{}, map[replica.NodeID]string{}
+	maps.Copy(next.Decided, r.Decided)
+	maps.Copy(next.Addrs, r.Addrs)
+	if a.Addr != "" {
+		next.Addrs[a.Node] = a.Addr
+	}
+	switch {
+	case a.Invite:
+		next.Decided[a.Node] = index
+		next.Invited, next.Removed = union(r.Invited, []replica.NodeID{a.Node}), without(r.Removed, a.Node)
+	case a.Remove:
+		next.Decided[a.Node] = index
+		next.Invited, next.Removed = without(r.Invited, a.Node), union(r.Removed, []replica.NodeID{a.Node})
+		delete(next.Addrs, a.Node)
+	}
+	return &next
 }
 
 func (r *roster) confState() *pb.ConfState {
@@ -44,22 +79,24 @@ func (r *roster) confState() *pb.ConfState {
 	}
 }
 
-// changedTo returns the roster after a change of Raft's configuration.
+// changedTo returns the roster after a change of Raft's configuration. A removed node's member is
+// not retired: it keeps its log and its votes, so Raft can safely take it back.
 func (r *roster) changedTo(conf *pb.ConfState) *roster {
-	next := &roster{
-		Voters:   convertIDs[memberID](conf.GetVoters()),
-		Outgoing: convertIDs[memberID](conf.GetVotersOutgoing()),
-		Learners: convertIDs[memberID](conf.GetLearners()),
-		Founders: r.Founders,
-		Retired:  slices.Clone(r.Retired),
-	}
+	next := *r
+	next.Voters = convertIDs[memberID](conf.GetVoters())
+	next.Outgoing = convertIDs[memberID](conf.GetVotersOutgoing())
+	next.Learners = convertIDs[memberID](conf.GetLearners())
+	next.Invited, next.Retired = without(r.Invited, nodesOf(next.Voters)...), slices.Clone(r.Retired)
 	for _, m := range r.members() {
-		if !slices.Contains(next.members(), m) && !slices.Contains(next.Retired, m) {
+		if !slices.Contains(next.members(), m) && !slices.Contains(next.Retired, m) && !slices.Contains(r.Removed, m.node()) {
 			next.Retired = append(next.Retired, m)
 		}
 	}
-	return next
+	return &next
 }
+
+// seated returns the nodes that vote or are to.
+func (r *roster) seated() []replica.NodeID { return union(nodesOf(r.Voters), r.Invited) }
 
 func (r *roster) members() []memberID { return slices.Concat(r.Voters, r.Outgoing, r.Learners) }
 
@@ -92,4 +129,13 @@ func convertIDs[To, From ~uint64](from []From) []To {
 		to = append(to, To(id))
 	}
 	return to
+}
+
+// union returns the nodes that are in any of the lists, in order.
+func union(lists ...[]replica.NodeID) []replica.NodeID {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
+}
+
+func without(nodes []replica.NodeID, gone ...replica.NodeID) []replica.NodeID {
+	return slices.DeleteFunc(slices.Clone(nodes), func(node replica.NodeID) bool { return slices.Contains(gone, node) })
 }

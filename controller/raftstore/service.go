@@ -16,6 +16,8 @@ func (s *Store) newServer() *rpc.Server {
 	rpc.Handle(srv, methodSnapshot, s.receiveSnapshot)
 	handle(srv, methodStatus, s.status)
 	handle(srv, methodAdmit, s.admit)
+	handle(srv, methodDescribe, s.describe)
+	handle(srv, methodChange, s.changeVoter)
 	handle(srv, methodOpen, s.open)
 	handle(srv, methodRenew, s.renew)
 	handle(srv, methodEnd, s.end)
@@ -35,7 +37,11 @@ func handle[Req, Resp any](srv *rpc.Server, m rpc.Method[Req, Resp], h handler[R
 }
 
 func (s *Store) status(ctx context.Context, req *statusRequest) (*status, error) {
-	if p := s.peers[req.From]; p != nil && req.Run != s.run {
+	if req.Cluster != "" {
+		s.board.change(func(v *view) { v.learn(req.Cluster, req.Roster) })
+	}
+	if p := s.peer(req.From); p != nil && req.Run != s.run {
+		p.offer(req.Addr)
 		p.wake()
 	}
 	_, err := s.board.await(ctx, func(*view) bool { return req.Run != s.run || req.Revision != s.board.own().Revision })

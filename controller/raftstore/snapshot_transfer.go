@@ -50,7 +50,7 @@ func (s *Store) transfer(p *peer, frozen frozenMachine, message []byte) error {
 		if end == len(data) {
 			chunk.Message = message
 		}
-		_, _, err = rpc.Call(s.ctx, p.client, methodSnapshot, &chunk, data[chunk.Offset:end])
+		_, _, err = rpc.Call(s.ctx, p.client(), methodSnapshot, &chunk, data[chunk.Offset:end])
 	}
 	return err
 }

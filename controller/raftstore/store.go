@@ -1,10 +1,12 @@
 package raftstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,13 +23,13 @@ const idleTimeout = 3 * time.Second
 // Store is one node's part in the quorum, and a controller.Store. It is safe for concurrent use.
 type Store struct {
 	cfg   Config
-	id    memberID // 0 on a remote user
+	id    memberID // 0 on a node that cannot vote
 	run   uint64
 	codec *wire.Codec
 	board *board
-	peers map[replica.NodeID]*peer
+	peers atomic.Pointer[map[replica.NodeID]*peer] // only keepPeers changes it
 
-	node   *node       // nil on a remote user
+	node   *node       // nil on a node that cannot vote; idle until it first becomes a member
 	server *rpc.Server // nil without a listener
 
 	ready   chan struct{}
@@ -48,18 +50,14 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{
-		cfg: cfg, run: rand.Uint64() | 1, codec: wire.NewCodec(), peers: map[replica.NodeID]*peer{},
+		cfg: cfg, run: rand.Uint64() | 1, codec: wire.NewCodec(),
 		ready: make(chan struct{}), done: make(chan struct{}),
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.board = newBoard(s.ctx, cfg)
-	for node := range cfg.Voters {
-		if node != cfg.ID {
-			s.peers[node] = s.newPeer(node)
-		}
-	}
+	s.peers.Store(&map[replica.NodeID]*peer{})
 	err := ctx.Err()
-	if err == nil && cfg.isVoter() {
+	if err == nil && cfg.mayVote() {
 		err = s.openVoter(ctx)
 	}
 	if err != nil {
@@ -78,7 +76,12 @@ func (s *Store) openVoter(ctx context.Context) (err error) {
 	s.id = s.node.disk.Member
 	cluster := s.node.disk.Cluster
 	s.board.pin(cluster)
-	s.board.post(s.cfg.ID, report{status: &status{ID: s.id, Run: s.run, Cluster: cluster, Roster: *s.node.machine.roster}})
+	s.board.change(func(v *view) {
+		v.reports[s.cfg.ID] = report{status: &status{ID: s.id, Run: s.run, Cluster: cluster, Roster: *s.node.machine.roster}}
+	})
+	if err := s.recallContacts(); err != nil {
+		return err
+	}
 	if err := ctx.Err(); err != nil || s.cfg.Addr == "" {
 		return err
 	}
@@ -92,12 +95,8 @@ func (s *Store) openVoter(ctx context.Context) (err error) {
 }
 
 func (s *Store) start() {
-	for _, p := range s.peers {
-		s.spawn(func() { s.follow(p) })
-		if s.node != nil {
-			s.spawn(func() { s.deliver(p) })
-		}
-	}
+	s.updatePeers(s.board.view(), &roster{})
+	s.spawn(s.keepPeers)
 	s.spawn(func() { s.stop(s.takePart()) })
 	go func() {
 		<-s.ctx.Done()
@@ -112,30 +111,55 @@ func (s *Store) start() {
 // takePart lives through the store's stages, and returns why it ended.
 func (s *Store) takePart() error {
 	if s.cluster() == "" {
-		o, err := s.findOrigin()
-		if err == nil && s.node != nil {
-			err = s.node.adopt(o)
+		if err := s.join(); err != nil {
+			return err
+		}
+	}
+	if s.node != nil {
+		s.spawn(func() { s.stop(s.runNode()) })
+		s.spawn(s.keepContacts)
+	}
+	s.spawn(func() { s.stop(s.keepAdmitted()) })
+	objection := func(v *view) error { return cmp.Or(v.verdict(s.id), s.checkReachable(v)) }
+	v, err := s.board.await(s.ctx, func(v *view) bool { return v.successor != "" || objection(v) != nil })
+	switch {
+	case err != nil:
+		return err
+	case v.successor != "":
+		return s.giveWay(v.successor)
+	}
+	return objection(v)
+}
+
+// join finds or founds the cluster. A founder saves it before it tells anyone.
+func (s *Store) join() error {
+	o, err := s.findOrigin()
+	if err == nil && o.founders != nil {
+		err = s.node.adopt(o)
+	}
+	if err != nil {
+		return err
+	}
+	s.board.pin(o.cluster)
+	if s.node != nil && o.founders == nil {
+		s.board.publish(func(st *status) { st.Cluster, st.Sees = o.cluster, nil })
+	}
+	return nil
+}
+
+// runNode runs Raft from when the node is first a member. Until then its directory is tied to no
+// cluster, so a remote user needs nothing but a restart to follow a recovery.
+func (s *Store) runNode() error {
+	if s.node.disk.Cluster == "" {
+		v, err := s.board.await(s.ctx, func(v *view) bool { return !v.hearsay && slices.Contains(v.roster.members(), s.id) })
+		if err == nil {
+			err = s.node.adopt(origin{cluster: v.cluster})
 		}
 		if err != nil {
 			return err
 		}
-		s.board.pin(o.cluster)
 	}
-	if s.node != nil {
-		s.spawn(func() { s.stop(s.node.run()) })
-	}
-	s.spawn(func() {
-		if err := s.seekAdmission(); err != nil {
-			s.stop(err)
-			return
-		}
-		close(s.ready)
-	})
-	v, err := s.board.await(s.ctx, func(v *view) bool { return v.verdict(s.id) != nil })
-	if err != nil {
-		return err
-	}
-	return v.verdict(s.id)
+	return s.node.run()
 }
 
 // spawn runs f as one of the store's goroutines, unless the store has stopped.
@@ -157,9 +181,6 @@ func (s *Store) release() {
 	if server != nil {
 		_ = server.Close()
 	}
-	for _, p := range s.peers {
-		_ = p.client.Close()
-	}
 	s.workers.Wait()
 	if s.node != nil {
 		s.node.close()
@@ -169,10 +190,10 @@ func (s *Store) release() {
 func (s *Store) cluster() string { return s.board.view().cluster }
 
 func (s *Store) rpcOptions() rpc.Options {
-	return rpc.Options{Cluster: s.cluster, Logger: s.cfg.Logger, IdleTimeout: idleTimeout}
+	return rpc.Options{Cluster: func() string { return family(s.cluster()) }, Logger: s.cfg.Logger, IdleTimeout: idleTimeout}
 }
 
-// Ready returns nil once the quorum's leader has answered this node and, if it is a voter, counts
+// Ready returns nil once the quorum's leader has answered this node and, if it is to vote, counts
 // its vote. If ctx ends first, the error says what it was waiting for.
 func (s *Store) Ready(ctx context.Context) error {
 	select {

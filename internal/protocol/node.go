@@ -16,6 +16,7 @@ import (
 type Node interface {
 	Groups
 	Moves
+	Quorum
 
 	// Metadata describes the cluster and some or all of its topics.
 	Metadata(ctx context.Context, req MetadataRequest) (Metadata, error)

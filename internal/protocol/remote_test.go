@@ -20,6 +20,7 @@ import (
 
 // scripted is a Node that gives fixed answers and records what it was asked.
 type scripted struct {
+	Quorum
 	Groups
 	Moves
 	metadata Metadata

@@ -25,6 +25,7 @@ func Serve(l net.Listener, n Node, o rpc.Options) *rpc.Server {
 	rpc.Handle(s, methodOffset, h.offset)
 	rpc.Handle(s, methodDeleteRecords, h.deleteRecords)
 	h.serveGroups(s)
+	h.serveQuorum(s)
 	h.serveMoves(s)
 	s.Serve(l)
 	return s
