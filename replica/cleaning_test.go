@@ -98,7 +98,7 @@ func TestAnUncleanElectionRestoresWhatALostRecordHadSuperseded(t *testing.T) {
 		r.stop(nodeC)
 		r.setISR(nodeA, nodeB)
 		r.set(nodeA, "a2")
-		pass(time.Minute)
+		pass(2 * time.Minute)
 		require.Equal(t, []string{"b1", "a2"}, r.stored(nodeB))
 
 		r.start(nodeC)

@@ -72,7 +72,11 @@ func (d *directory) writeManifest() error {
 		return err
 	}
 	for _, p := range assigned {
-		p.recorded.Store(true)
+		if !p.recorded.Swap(true) {
+			p.mu.Lock()
+			p.settle()
+			p.mu.Unlock()
+		}
 	}
 	d.m.mu.Lock()
 	defer d.m.mu.Unlock()

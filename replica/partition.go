@@ -138,7 +138,10 @@ func (p *partition) settle() {
 	case p.m.id:
 		p.startLeading()
 	default:
-		p.follow = p.m.fetcherFor(p.state.Leader, p.dir).follow(p, p.roleEpoch)
+		// A log with records could join the ISR without a write, so it waits to be recorded.
+		if p.recorded.Load() || p.log.End() == 0 {
+			p.follow = p.m.fetcherFor(p.state.Leader, p.dir).follow(p, p.roleEpoch)
+		}
 	}
 }
 

@@ -100,7 +100,7 @@ func (c *counters) changed(before, after PartitionState) {
 	if exceeds(before.ISR, after.ISR) {
 		c.isrShrinks.Add(1)
 	}
-	if exceeds(after.ISR, before.ISR) {
+	if after.Leader == before.Leader && exceeds(after.ISR, before.ISR) {
 		c.isrExpansions.Add(1)
 	}
 }
