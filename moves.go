@@ -16,8 +16,8 @@ import (
 // moves that it started.
 type MoveOptions struct {
 	// BytesPerSecond bounds how fast each leader copies existing records to new replicas, over all
-	// its partitions. What producers write meanwhile is sent on top, so a move always catches up.
-	// Default: no bound.
+	// its moves that have this rate. What producers write meanwhile is sent on top, so a move always
+	// catches up. Default: no bound.
 	BytesPerSecond int64
 }
 
@@ -40,9 +40,11 @@ func (c *Client) CreateTopicOn(ctx context.Context, name string, cfg TopicConfig
 		return fmt.Errorf("%w: topic %q needs at least one partition with a replica", ErrInvalidConfig, name)
 	}
 	cfg.Partitions, cfg.ReplicationFactor = cmp.Or(cfg.Partitions, len(replicas)), cmp.Or(cfg.ReplicationFactor, len(replicas[0]))
-	return c.changeTopic(ctx, controller.TopicChange{
-		Kind: controller.CreateTopic, Name: name, ID: replica.NewTopicID(), Config: cfg, Replicas: replicas,
-	})
+	change := controller.TopicChange{Kind: controller.CreateTopic, Name: name, ID: replica.NewTopicID(), Config: cfg}
+	for _, nodes := range replicas {
+		change.Replicas = append(change.Replicas, slices.Clone(nodes))
+	}
+	return c.changeTopic(ctx, change)
 }
 
 // Reassign moves partitions to the given replicas, the preferred leader first, in place of any

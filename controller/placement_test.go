@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -80,4 +82,78 @@ func TestTopicIsNotCreatedWhileMinISRCannotBeMet(t *testing.T) {
 	s.die(nodeA, nodeB)
 	err := s.request(TopicChange{Kind: CreateTopic, Name: "orders", ID: replica.NewTopicID()})
 	require.ErrorIs(t, err, replica.ErrNotEnoughReplicas)
+}
+
+// startInRack adds a node.
+func (s *story) startInRack(id replica.NodeID, rack string) {
+	s.wipe(id)
+	s.registered[id] = registration{Node: replica.Node{ID: id, Epoch: s.next(), Rack: rack}, Dirs: s.dirs[id]}
+	s.report(id, replica.Report{})
+}
+
+func TestPlacementAlternatesRacks(t *testing.T) {
+	s, r := newStory(t, 0), racks{1: "a", 2: "a", 3: "b", 4: "c"}
+	for id, rack := range r {
+		s.startInRack(id, rack)
+	}
+	s.create("orders", replica.TopicConfig{Partitions: 10, ReplicationFactor: 2})
+	var leaders ids
+	for _, p := range s.topic().Partitions {
+		require.Equal(t, 2, r.span(p.Replicas))
+		leaders = append(leaders, p.Leader)
+	}
+	require.Equal(t, ids{1, 3, 2, 4, 1, 3, 2, 4, 1, 3}, leaders)
+}
+
+func TestEveryPartitionSpansAsManyRacksAsItCan(t *testing.T) {
+	for seed := range uint64(300) {
+		random, r := rand.New(rand.NewPCG(seed, 0)), racks{}
+		nodes := ids{1, 2, 3, 4, 5, 6, 7, 8}[:1+random.IntN(8)]
+		for _, node := range nodes {
+			r[node] = fmt.Sprint("rack", random.IntN(4))
+		}
+		ring, factor := r.alternate(nodes), 1+random.IntN(len(nodes))
+		for partition := range 20 {
+			replicas := r.place(ring, factor, int(seed), partition)
+			require.Len(t, slices.Compact(slices.Sorted(slices.Values(replicas))), factor)
+			require.Equal(t, min(factor, r.span(nodes)), r.span(replicas), "seed %d", seed)
+		}
+	}
+}
+
+func TestAddedCopiesGoToOtherRacks(t *testing.T) {
+	s := newStory(t, 0)
+	s.startInRack(1, "a")
+	s.create("orders", replica.TopicConfig{ReplicationFactor: 1})
+	for id, rack := range (racks{2: "a", 3: "b", 4: "b", 5: "c"}) {
+		s.startInRack(id, rack)
+	}
+	s.must(s.factor(3))
+	require.Equal(t, ids{1, 3, 5}, s.state().Target())
+
+	s.createInternal()
+	s.step(func(d *draft) {
+		d.edit(s.partition, func(_ rules, p replica.PartitionState) replica.PartitionState {
+			p.Replicas, p.ISR = ids{1}, ids{1} // as if made by a lone node
+			return p
+		})
+	})
+	s.report(1, replica.Report{})
+	require.Equal(t, ids{1, 4, 5}, s.state().Replicas)
+}
+
+func TestExplicitAssignmentIsKeptOrRefused(t *testing.T) {
+	s := newStory(t, 3)
+	s.die(nodeC)
+	create := func(replicas ...ids) error {
+		config := replica.TopicConfig{Partitions: 2, ReplicationFactor: 2}
+		return s.request(TopicChange{Kind: CreateTopic, Name: "orders", ID: replica.NewTopicID(), Config: config, Replicas: replicas})
+	}
+	require.ErrorContains(t, create(ids{1, 2}), "given for 1 partitions")
+	require.ErrorContains(t, create(ids{1, 2}, ids{1}), "partition 1 is given 1 replicas")
+	require.ErrorContains(t, create(ids{1, 2}, ids{1, 7}), "node 7 has never joined")
+	require.NoError(t, create(ids{3, 2}, ids{2, 1}))
+	s.partition.Topic = s.image.Topic("orders").ID
+	require.Equal(t, ids{3, 2}, s.state().Replicas)
+	s.expect("leader 2 isr [2] eligible [] doubtful []")
 }

@@ -99,14 +99,14 @@ func (c copyCounts) admit(r rules, s replica.PartitionState) replica.PartitionSt
 
 // followFactor sets a topic's replication factor to the fewest replicas that any partition is to
 // have. A min ISR that was left to the default follows: down at once, and up only when every
-// partition can meet it, so that the topic stays writable throughout.
+// partition meets it without the replicas of an unfinished move, so that the topic stays writable.
 func (d *draft) followFactor(t *topicEntry) {
 	var factor, inSync int
 	for i := range t.Partitions {
 		s := d.state(t, t.partitionID(i))
 		target, n := s.Target(), 0
 		for _, node := range target {
-			if slices.Contains(s.ISR, node) {
+			if slices.Contains(s.ISR, node) && !s.Move.Adds(node) {
 				n++
 			}
 		}

@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"cmp"
+	"maps"
 	"sync"
 	"time"
 )
@@ -13,23 +15,24 @@ import (
 // throttleSlices is in how many parts a second's bytes are handed out.
 const throttleSlices = 10
 
-// pacer shares one node's rate among its throttled fetches, in the order in which they ask.
+// pacer shares each rate among a node's fetches that have it, in the order in which they ask. Rates
+// are kept apart, or a slow move would set the pace of a fast one.
 type pacer struct {
-	mu   sync.Mutex
-	next time.Time
+	mu     sync.Mutex
+	booked map[int64]time.Time // until when, by rate
 }
 
 // reserve returns when some bytes may be sent.
 func (p *pacer) reserve(bytes, perSecond int64, now time.Time) time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	cost := time.Duration(bytes * int64(time.Second) / perSecond)
 	// The time that the last bytes took to send counts towards these. Time spent idle does not.
-	if now.Sub(p.next) > time.Second/throttleSlices {
-		p.next = now
+	maps.DeleteFunc(p.booked, func(_ int64, until time.Time) bool { return now.Sub(until) > time.Second/throttleSlices })
+	if p.booked == nil {
+		p.booked = map[int64]time.Time{}
 	}
-	p.next = p.next.Add(cost)
-	return p.next
+	p.booked[perSecond] = cmp.Or(p.booked[perSecond], now).Add(time.Duration(bytes * int64(time.Second) / perSecond))
+	return p.booked[perSecond]
 }
 
 // allowance is what a throttled fetch may be sent. The partition's mu guards it.
@@ -42,12 +45,6 @@ type allowance struct {
 	reserved int64
 	due      time.Time
 	timer    *time.Timer
-}
-
-func (a *allowance) stop() {
-	if a.timer != nil {
-		a.timer.Stop()
-	}
 }
 
 // throttle returns the rate that a follower is held to, or 0. It needs mu and a leadership.
@@ -90,8 +87,8 @@ func (c *cursor) charge(bytes int) {
 }
 
 func (c *cursor) dropAllowance() {
-	if c.allowance != nil {
-		c.allowance.stop()
-		c.allowance = nil
+	if c.allowance != nil && c.allowance.timer != nil {
+		c.allowance.timer.Stop()
 	}
+	c.allowance = nil
 }
