@@ -149,6 +149,9 @@ func (n *Node) serve() (err error) {
 	}
 	n.broker = &Broker{node: n}
 	options := rpc.Options{Cluster: func() string { return n.replicas.Identity().Cluster }, Logger: cfg.Logger}
+	if len(cfg.Dirs) > 1 { // An append that hangs in one must not keep a client from the others.
+		options.OrderedTimeout = n.replicas.LagTime()
+	}
 	n.server = protocol.Serve(listeners[portmux.Client], native{n.broker}.forRemoteClients(), options)
 	n.trusted = protocol.Serve(listeners[portmux.NodeClient], native{n.broker}, options)
 	n.client = newClient(route.Config{

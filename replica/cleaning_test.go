@@ -96,9 +96,10 @@ func TestAnUncleanElectionRestoresWhatALostRecordHadSuperseded(t *testing.T) {
 		r.alter(TopicConfig{Compact: new(true)})
 		r.set(nodeA, "a1", "b1")
 		r.stop(nodeC)
+		synctest.Wait() // or A, yet to see C's fetch end, asks to have it back
 		r.setISR(nodeA, nodeB)
 		r.set(nodeA, "a2")
-		pass(2 * time.Minute)
+		pass(time.Minute)
 		require.Equal(t, []string{"b1", "a2"}, r.stored(nodeB))
 
 		r.start(nodeC)

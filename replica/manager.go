@@ -200,6 +200,9 @@ func (m *Manager) Bind(cluster string) error {
 	return nil
 }
 
+// LagTime returns Config.LagTime, or its default.
+func (m *Manager) LagTime() time.Duration { return m.lagTime }
+
 func (m *Manager) knownNodes() map[NodeID]Node { return *m.nodes.Load() }
 
 func (m *Manager) lookup(id PartitionID) *partition {

@@ -57,9 +57,9 @@ func (m *Manager) rebuildStranded() {
 		return
 	}
 	type route struct{ from, to *directory }
-	rebuilt := map[route]int{}
+	rebuilt, retired := map[route]int{}, m.retiredByID()
 	for _, p := range m.notable.list() {
-		if to := p.rebuild(); to != nil {
+		if to := p.rebuild(retired[p.id]); to != nil {
 			rebuilt[route{p.dir, to}]++
 		}
 	}
@@ -70,7 +70,7 @@ func (m *Manager) rebuildStranded() {
 }
 
 // rebuild replaces the replica with an empty one if that is called for, and returns its directory.
-func (p *partition) rebuild() *directory {
+func (p *partition) rebuild(retired []*partition) *directory {
 	m := p.m
 	p.mu.Lock()
 	to := p.rebuildIn(time.Now())
@@ -82,7 +82,7 @@ func (p *partition) rebuild() *directory {
 	assignment := Assignment{Partition: p.id, Topic: p.topic, Config: p.config, State: p.state}
 	next := newPartition(m, to, p.id, log.New(to.logPath(p.id), m.logOptions))
 	next.condition, next.provisional = LostData, true
-	next.leftovers, p.leftovers = append(p.leftovers, p), nil
+	next.leftovers, p.leftovers = slices.Concat(p.leftovers, []*partition{p}), nil
 	p.mu.Unlock()
 
 	m.mu.Lock()
@@ -90,7 +90,8 @@ func (p *partition) rebuild() *directory {
 	p.dir.count--
 	p.dir.keepLeftover(p)
 	m.mu.Unlock()
-	m.add(next).assign(assignment)
+	m.add(next).succeed(retired)
+	next.assign(assignment)
 	next.notify()
 	if to.failed() {
 		next.degrade(Offline, nil)

@@ -23,6 +23,9 @@ type Options struct {
 	// wait for MaxInFlightBytes. A Client's writes are bounded by their contexts instead, since a
 	// busy Server stops reading on purpose. Default: 30s.
 	StallTimeout time.Duration
+	// OrderedTimeout bounds how long an ordered handler may hold up the requests behind it. The
+	// connection is then ended, so that they can be sent again on another. Default: no bound.
+	OrderedTimeout time.Duration
 
 	// MaxControlBytes bounds the control part of a message that this side receives. Default: 8 MiB.
 	// At most LargeControlBytes.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/replog/replog/internal/errcode"
 )
@@ -19,6 +20,7 @@ type serverConn struct {
 	budget   *budget
 	slots    chan struct{} // one for each request that is not yet answered
 	routines sync.WaitGroup
+	watchdog *time.Timer // runs during an ordered handler
 
 	mu      sync.Mutex
 	cancels map[uint64]context.CancelFunc
@@ -124,7 +126,11 @@ func (sc *serverConn) runOrdered(r *request, h handler) error {
 	if err != nil {
 		return err
 	}
+	sc.startWatchdog()
 	finish, failure := h.ordered(r, body)
+	if sc.watchdog != nil {
+		sc.watchdog.Stop()
+	}
 	sc.routines.Go(func() {
 		if failure != nil {
 			sc.answer(r, nil, failure)
@@ -134,6 +140,20 @@ func (sc *serverConn) runOrdered(r *request, h handler) error {
 		sc.answer(r, reply, err)
 	})
 	return nil
+}
+
+func (sc *serverConn) startWatchdog() {
+	timeout := sc.server.endpoint.OrderedTimeout
+	if timeout <= 0 {
+		return
+	}
+	if sc.watchdog != nil {
+		sc.watchdog.Reset(timeout)
+		return
+	}
+	sc.watchdog = time.AfterFunc(timeout, func() {
+		_ = sc.stream.fail(fmt.Errorf("%w: a request has held up the connection for %v", errcode.ErrUnavailable, timeout))
+	})
 }
 
 // refuse fails a request without keeping its body. The answer follows the body, since a client

@@ -82,10 +82,12 @@ func TestProducerGetsPastAWriteThatHangsInAnotherDirectory(t *testing.T) {
 			time.Sleep(time.Second)
 			began := time.Now()
 			_, err := p.Send(t.Context(), message("in-a", "new"))
-			t.Log("TOOK", time.Since(began))
 			require.NoError(t, err)
+			require.Less(t, time.Since(began), 25*time.Second)
 			release()
 			require.NoError(t, p.Flush(t.Context()))
+			require.Equal(t, []string{"old", "new"}, readAll(t, c.Client(), "in-a"))
+			require.Equal(t, []string{"old", "new"}, readAll(t, c.Client(), "in-b"))
 		})
 	}
 }
