@@ -37,6 +37,7 @@ func newReign(t *testing.T) *reign {
 		office: officeRecord{Node: nodeA, ControllerEpoch: 2}, logger: slog.New(slog.DiscardHandler), bulletin: newBulletin(image),
 		jobs: make(chan job), rosterChanged: make(chan struct{}, 1), ended: make(chan struct{}),
 		ledger: l, image: image, reports: map[replica.NodeID]*nodeReport{}, blackout: true,
+		expected: func() []replica.NodeID { return nil },
 	}
 	require.NoError(t, r.controller.checkRoster(t.Context()))
 	go func() { _ = r.controller.run(t.Context()) }()

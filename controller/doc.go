@@ -3,7 +3,8 @@
 //
 // Every node runs an [Agent]. It registers the node, stands for the office of controller, carries
 // the reports of the node's replicas to whoever holds that office, and brings back the changes to
-// the metadata. The package knows nothing of records, logs or clients.
+// the metadata. The controller also places replicas, and moves them on an [Operation]. The package
+// knows nothing of records, logs or clients.
 //
 // The keys in the store are
 //
@@ -13,6 +14,6 @@
 //	live/node-ID         ephemeral: a node's registration, whose version is its node epoch
 //	nodes/ID             what the controller has accepted of a node
 //	topics/ID            a topic's name and settings
-//	partitions/ID-N      a partition's replicas, leader and ISR
+//	partitions/ID-N      a partition's replicas, leader, ISR and move
 //	deleted/ID           a deleted topic whose logs may remain on some node
 package controller

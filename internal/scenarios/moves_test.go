@@ -220,12 +220,26 @@ func TestReplicationFactorRisesAndFallsUnderWrites(t *testing.T) {
 	})
 }
 
+// moveCommitAt commits offsets for a group that a node coordinates, and returns a check of them.
+func moveCommitAt(t *testing.T, c *replogtest.Cluster, node replog.NodeID) (verify func()) {
+	require.NoError(t, c.Node(node).Broker().AutoCreateTopic(t.Context(), coordinator.Topic))
+	groups := numbered("group", 100)
+	group := groups[slices.IndexFunc(groups, func(group string) bool { return c.Coordinator(group) == node })]
+	want, err := c.Client().ResetOffsets(t.Context(), group, replog.OffsetReset{Topics: []string{"orders"}, To: replog.Latest()})
+	require.NoError(t, err)
+	return func() {
+		got, err := c.Client().CommittedOffsets(t.Context(), group)
+		require.NoError(t, err)
+		require.Equal(t, want, got)
+	}
+}
+
 func TestNodeIsDecommissionedUnderWrites(t *testing.T) {
 	for _, state := range []string{"live", "dead"} {
 		t.Run(state, func(t *testing.T) {
 			onCluster(t, replogtest.Config{Nodes: 4}, func(t *testing.T, c *replogtest.Cluster) {
 				moveBacklog(t, c, moveNodes{1, 2, 3}, moveNodes{2, 1, 4}, moveNodes{2, 3, 4})
-				require.NoError(t, c.Node(1).Broker().AutoCreateTopic(t.Context(), coordinator.Topic))
+				committed := moveCommitAt(t, c, 1)
 				verify := moveWriter(t, c, 3, 20*time.Millisecond, 0)
 				if state == "dead" {
 					c.Kill(1)
@@ -249,6 +263,7 @@ func TestNodeIsDecommissionedUnderWrites(t *testing.T) {
 				})
 				c.Restart(1)
 				moveAwaitDeleted(t, c, 1)
+				committed()
 				verify()
 			})
 		})
