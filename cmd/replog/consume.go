@@ -163,8 +163,10 @@ func (j *consumeJob) copy(ctx context.Context, patience time.Duration) error {
 }
 
 func (j *consumeJob) canReadOn(err error) bool {
-	return errors.As(err, new(*replog.GapError)) || errors.As(err, new(*replog.ForkError)) ||
-		!j.toEnd && errors.As(err, new(*replog.TopicRecreatedError))
+	if recreated, ok := errors.AsType[*replog.TopicRecreatedError](err); ok {
+		return !j.finish.outdated(recreated)
+	}
+	return errors.As(err, new(*replog.GapError)) || errors.As(err, new(*replog.ForkError))
 }
 
 func (j *consumeJob) write(ctx context.Context, records []replog.Record) error {

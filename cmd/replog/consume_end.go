@@ -10,13 +10,25 @@ import (
 )
 
 // span is what is left to read of a partition.
-type span struct{ next, end int64 }
+type span struct {
+	next, end int64
+	topic     replog.TopicID
+}
+
+// resumeAt returns where a group with the given offset goes on. One that is of an earlier topic of
+// the same name counts for nothing.
+func (s span) resumeAt(committed replog.Offset) int64 {
+	if committed.TopicID != s.topic && committed.TopicID != (replog.TopicID{}) {
+		return 0
+	}
+	return committed.At
+}
 
 func findSpans(ctx context.Context, c connection, partitions []replog.TopicPartition, start place) (map[replog.TopicPartition]span, error) {
 	found := make([]span, len(partitions))
 	err := c.each(ctx, len(partitions), func(ctx context.Context, i int) error {
 		next, end, err := start.find(ctx, c, partitions[i])
-		found[i] = span{next.At, end.At}
+		found[i] = span{next.At, end.At, end.TopicID}
 		return err
 	})
 	spans := map[replog.TopicPartition]span{}
@@ -37,7 +49,7 @@ func (f *finishLine) reached() bool { return f != nil && len(f.left) == 0 }
 
 func (f *finishLine) advance(tp replog.TopicPartition, next int64) {
 	if s, ok := f.left[tp]; ok && next < s.end {
-		f.left[tp] = span{next, s.end}
+		f.left[tp] = span{next, s.end, s.topic}
 	} else {
 		delete(f.left, tp)
 	}
@@ -53,12 +65,21 @@ func (f *finishLine) admit(r replog.Record) bool {
 	return ok && r.Offset < s.end
 }
 
+// outdated reports whether the line was drawn in a topic that has since been replaced.
+func (f *finishLine) outdated(e *replog.TopicRecreatedError) bool {
+	if f == nil {
+		return false
+	}
+	s, ok := f.left[e.Partition]
+	return ok && s.topic != e.NewID
+}
+
 // begin starts each partition at the group's offset, if it has one.
 func (f *finishLine) begin(ctx context.Context) error {
 	committed, err := f.committed(ctx)
 	for tp, s := range f.left {
-		if offset, ok := committed[tp]; ok && offset.At <= s.end {
-			s.next = offset.At
+		if offset, ok := committed[tp]; ok && s.resumeAt(offset) <= s.end {
+			s.next = s.resumeAt(offset)
 		}
 		f.advance(tp, s.next)
 	}
@@ -88,7 +109,8 @@ func (f *finishLine) check(ctx context.Context) error {
 	next := make([]int64, len(partitions))
 	err = f.c.each(ctx, len(partitions), func(ctx context.Context, i int) (err error) {
 		s := f.left[partitions[i]]
-		next[i], err = f.nextRecord(ctx, partitions[i], span{max(s.next, committed[partitions[i]].At), s.end})
+		s.next = max(s.next, s.resumeAt(committed[partitions[i]]))
+		next[i], err = f.nextRecord(ctx, partitions[i], s)
 		return err
 	})
 	if err != nil {

@@ -104,7 +104,7 @@ func TestToEndCountsOtherMembersAndGaps(t *testing.T) {
 	assert.Empty(t, sh.ok("consume a --group g --to-end"))
 
 	tp := replog.TopicPartition{Topic: "a"}
-	f := finishLine{left: map[replog.TopicPartition]span{tp: {0, 5}}}
+	f := finishLine{left: map[replog.TopicPartition]span{tp: {end: 5}}}
 	at := func(offset int64) replog.Record {
 		return replog.Record{Position: replog.Position{Topic: "a", Offset: offset}}
 	}
@@ -112,4 +112,21 @@ func TestToEndCountsOtherMembersAndGaps(t *testing.T) {
 	assert.False(t, f.reached())
 	assert.False(t, f.admit(at(5)), "compaction has removed those between")
 	assert.True(t, f.reached())
+}
+
+func TestAGroupReadsOnPastARecreatedTopicAndDeletedRecords(t *testing.T) {
+	t.Parallel()
+	sh := loneNode(t)
+	for _, lines := range []string{"old\n", "new\n"} {
+		sh.start("topic delete a").wait()
+		sh.ok("topic create a")
+		sh.feeding(lines).ok("produce a")
+		assert.Equal(t, lines, sh.ok("consume a --group g --to-end"))
+	}
+	sh.feeding("deleted\n").ok("produce a")
+	sh.ok("topic delete-records a --before latest")
+	job := sh.start("consume a --group g --to-end")
+	require.Zero(t, job.wait(), "no record is left to end on")
+	assert.Empty(t, job.stdout.String())
+	assert.Contains(t, job.stderr.String(), "warning")
 }

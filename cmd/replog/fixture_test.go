@@ -92,7 +92,11 @@ func (j *job) wait() int {
 
 // start splits line at spaces, and passes more as it is.
 func (s shell) start(line string, more ...string) *job {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithCancel(context.Background())
+	watchdog := time.AfterFunc(patience, func() {
+		s.t.Errorf("%s is still running", line)
+		cancel()
+	})
 	j := &job{signal: cancel, done: make(chan struct{})}
 	a := app{stdin: s.stdin, stdout: stream{Writer: &j.stdout}, stderr: stream{Writer: &j.stderr}, getenv: func(name string) string { return s.env[name] }}
 	if s.stdout != nil {
@@ -104,6 +108,7 @@ func (s shell) start(line string, more ...string) *job {
 	}
 	go func() {
 		defer close(j.done)
+		defer watchdog.Stop()
 		j.status = a.run(ctx, append(strings.Fields(line), more...))
 	}()
 	s.t.Cleanup(func() { cancel(); j.wait() })

@@ -8,13 +8,17 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/replog/replog/internal/zktest"
 )
 
 // asCommandEnv has the test binary run main.
@@ -107,7 +111,9 @@ func TestServeAnswersProbesAndHandsOverAtSIGTERM(t *testing.T) {
 	sh := newShell(t, strings.Join(addrs[:3], ","))
 	sh.feeding(numbered(0, 9)).ok("produce a")
 	assert.Equal(t, "200 ok\n", get(t, web, "/readyz"))
-	assert.Equal(t, "200 ok\n", get(t, web, "/insync"))
+	for deadline := time.Now().Add(patience); get(t, web, "/insync") != "200 ok\n"; { // A probe that fails has waited.
+		require.True(t, time.Now().Before(deadline), "the node never came into sync")
+	}
 	assert.Regexp(t, `(?m)^replog_\w+{.*node="1"`, get(t, web, "/metrics"))
 
 	first.stop(t, syscall.SIGTERM)
@@ -160,4 +166,21 @@ func TestConsumeEndsCleanlyAtAClosedPipeAndAtSIGTERM(t *testing.T) {
 	p.stdout.await(t, "x\n")
 	p.stop(t, syscall.SIGTERM)
 	assert.Empty(t, sh.ok("consume a --group g --to-end"))
+}
+
+func TestServeTakesItsZooKeeperPasswordFromTheEnvironmentOrAFile(t *testing.T) {
+	t.Parallel()
+	zookeeper, file := zktest.Start(t).Addr()+"/test", filepath.Join(t.TempDir(), "password")
+	require.NoError(t, os.WriteFile(file, []byte("secret\r\n"), 0o600))
+	node := func(id, password string) shell {
+		return offlineShell(t).with("REPLOG_ID", id).with("REPLOG_DIR", t.TempDir()).
+			with("REPLOG_ZOOKEEPER", zookeeper).with("REPLOG_ZOOKEEPER_USER", "u").with(zookeeperPasswordEnv, password)
+	}
+	first := node("1", "secret")
+	first.start("serve").stderr.await(t, "node is ready")
+	node("2", "wrong").start("serve --zookeeper-password-file", file).stderr.await(t, "node is ready")
+	assert.Len(t, decoded[clusterDescription](first, "cluster describe").Nodes, 2)
+	refused := node("3", "wrong").start("serve")
+	refused.stderr.await(t, "check the username and password")
+	assert.NotContains(t, refused.stderr.String(), "wrong")
 }

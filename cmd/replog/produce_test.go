@@ -101,10 +101,11 @@ func TestProduceSendsSlowInputAtOnceAndEndsAtASignal(t *testing.T) {
 }
 
 func TestProduceFailsWhenTheClusterGoes(t *testing.T) {
+	t.Parallel()
 	sh, nodes := growingCluster(t, 1)
 	sh.ok("topic create a")
 	slow, write := typing(sh)
-	writer, reader := slow.start("produce a --json --delivery-timeout 1s"), sh.start("consume a --timeout 500ms")
+	writer, reader := slow.start("produce a --json --delivery-timeout 2s"), sh.start("consume a --timeout 2s")
 	write("a\n")
 	reader.stdout.await(t, "a\n")
 	require.NoError(t, kill(nodes[0]))
