@@ -25,6 +25,9 @@ type syncRequest struct {
 	// Sequence rises with each request, so that one that was held up cannot undo a later one.
 	Sequence int64
 	Version  int64
+	// Whole asks for the whole image. A node that was away may have missed changes that concern it
+	// and that no later one mentions.
+	Whole    bool
 	Stopping bool
 	Report   replica.Report
 }

@@ -250,7 +250,11 @@ func (c *controller) sync(ctx context.Context, req *syncRequest) (*syncReply, er
 	}) {
 		wait = 0 // The repair waits for the answer.
 	}
-	if reply := c.bulletin.collect(ctx, req.Version, wait); reply != nil {
+	since := req.Version
+	if req.Whole {
+		since = 0
+	}
+	if reply := c.bulletin.collect(ctx, since, wait); reply != nil {
 		return reply, nil
 	}
 	return nil, ctx.Err()

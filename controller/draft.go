@@ -22,6 +22,9 @@ type nodeReport struct {
 	nodeEpoch int64
 	sequence  int64
 	replicas  map[replica.PartitionID]replica.Status
+	// found is set while a node that lacks a directory has not heard what it should hold, and so
+	// cannot list the replicas that are offline. It holds those that are not.
+	found map[replica.PartitionID]bool
 	// tidy is the last version at which the node had deleted all the logs that it should.
 	tidy int64
 }
@@ -44,7 +47,9 @@ func (d *draft) rules(t topicRecord, id replica.PartitionID) rules {
 			node := d.nodes[nodeID].Node
 			s := standing{nodeEpoch: node.Epoch, stopping: node.Stopping}
 			if report := d.reports[nodeID]; report != nil && report.nodeEpoch == node.Epoch {
-				s.log = report.replicas[id]
+				if s.log = report.replicas[id]; report.found != nil && !report.found[id] {
+					s.log.Condition = replica.Offline
+				}
 			}
 			s.up = node.Live && s.log.Condition != replica.Offline
 			return s
@@ -149,6 +154,14 @@ func (d *draft) remember(req *syncRequest) {
 	report := &nodeReport{nodeEpoch: req.From.NodeEpoch, sequence: req.Sequence, replicas: map[replica.PartitionID]replica.Status{}}
 	for _, status := range req.Report.Replicas {
 		report.replicas[status.Partition] = status
+	}
+	if req.Report.Unopened && req.Version == 0 {
+		report.found = map[replica.PartitionID]bool{}
+		for _, held := range req.Report.Held {
+			for _, id := range held {
+				report.found[id] = true
+			}
+		}
 	}
 	if !req.Report.Removing {
 		report.tidy = req.Version

@@ -241,3 +241,15 @@ func TestStoppingLeaderWithNoSuccessorLeadsUntilItIsGone(t *testing.T) {
 	s.die(nodeA)
 	s.expect("leader -1 isr [] eligible [1] doubtful []")
 }
+
+func TestNodeThatLacksADirectoryIsNotElectedForWhatItDidNotFind(t *testing.T) {
+	s := newStory(t, 2)
+	s.create("orders", replica.TopicConfig{ReplicationFactor: 2})
+	s.die(nodeA, nodeB)
+	s.registered[nodeA] = registration{Node: replica.Node{ID: nodeA, Epoch: s.next()}, Dirs: s.dirs[nodeA]}
+	first := &syncRequest{From: s.member(nodeA), Sequence: s.next(), Report: replica.Report{Unopened: true}}
+	s.step(func(d *draft) { d.hear(s.registered[nodeA], first) })
+	s.expect("leader -1 isr [] eligible [1 2] doubtful []")
+	s.start(nodeB, replica.Report{})
+	s.expect("leader 2 isr [2] eligible [] doubtful []")
+}

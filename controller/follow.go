@@ -38,7 +38,7 @@ func (m *membership) exchange(l *line) error {
 	a.sequence++
 	req := &syncRequest{
 		From: replica.Member{Node: a.id, NodeEpoch: m.epoch}, ControllerEpoch: l.office.ControllerEpoch,
-		Sequence: a.sequence, Version: image.Version, Stopping: a.isStopping(), Report: report,
+		Sequence: a.sequence, Version: image.Version, Whole: !m.updated, Stopping: a.isStopping(), Report: report,
 	}
 	stopping := a.stopping
 	if req.Stopping {
@@ -96,6 +96,7 @@ func (m *membership) apply(l *line, image *Image, reply *syncReply, answered rep
 	update := next.update(a.id, reply.Changes)
 	update.Complete, update.Answers = reply.Whole, answered
 	a.cfg.Replicas.Apply(update)
+	m.updated = true
 
 	accepted := m
 	if !self.Live {

@@ -20,6 +20,7 @@ type membership struct {
 	agent   *Agent
 	session Session
 	epoch   int64
+	updated bool // an image has been applied in this epoch; belongs to follow
 
 	officeVersion int64
 	office        task

@@ -122,7 +122,7 @@ func (s *salvage) cluster() (err error) {
 // nodes buries every node, and records the survivor's directories as those that count.
 func (s *salvage) nodes(records []nodeRecord) {
 	for _, r := range records {
-		r.Node.Live, r.Node.Stopping = false, false
+		r.Node.Live, r.Node.Stopping, r.Forgotten = false, false, false
 		if r.Node.ID == s.Identity.Node {
 			s.lostDir = len(missingDirs(r, registration{Dirs: s.Identity.Dirs})) > 0
 			r.Dirs, r.Suspect = s.Identity.Dirs, nil
@@ -148,8 +148,10 @@ func (s *salvage) partition(t *topicEntry, i int) error {
 		s.Elsewhere = append(s.Elsewhere, tp)
 	}
 	if held && !slices.Contains(state.Replicas, self) { // It was moving here, or away.
-		state.Replicas, state.Dropped = append(slices.Clip(state.Replicas), self), filter(state.Dropped, notAmong([]replica.NodeID{self}))
+		state.Replicas = append(slices.Clip(state.Replicas), self)
 	}
+	// An order to delete may have been overtaken since. Without it, such a log is set aside.
+	state.Dropped, state.DroppedAfter = nil, 0
 	if len(candidates) == 0 { // A lost node that turns out to have kept this log may yet lead.
 		candidates = filter(trusted, notAmong([]replica.NodeID{self}))
 	}

@@ -45,6 +45,11 @@ type following struct {
 	ticket      ticket
 	leaderEpoch int32
 
+	// backlog is the leader's high watermark, until the log has first come level with it. The
+	// partition's mu guards both.
+	backlog int64
+	level   bool
+
 	// The fetcher's mu guards these. asked and told are about the present connection.
 	queued, asked bool
 	told          int64

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -105,7 +106,7 @@ func (p *partition) assign(a Assignment) {
 		for _, c := range p.cursors { // A new replica's fetch may have come before the news of it.
 			if p.serves(c) {
 				p.count(c)
-				if c.allowance != nil { // The throttle may have changed.
+				if c.next < p.lead.end { // It may have been held back under the last state.
 					c.feed.sendNow(c)
 				}
 			}
@@ -191,10 +192,19 @@ func (p *partition) notLeader() error {
 
 // durable is the offset below which this replica counts as holding its log. It needs mu.
 func (p *partition) durable() int64 {
-	if p.config.syncsInBackground() {
+	if p.syncsInBackground() {
 		return p.log.End()
 	}
 	return p.log.Synced()
+}
+
+// syncsInBackground reports whether the replica may count what it has only written. One that is
+// catching up may not, whatever the topic says: the copies that it replaces were synced long ago.
+// It needs mu.
+func (p *partition) syncsInBackground() bool {
+	fl := p.follow
+	catchingUp := fl != nil && !slices.Contains(p.state.ISR, p.m.id) && (!fl.level || p.log.Synced() < fl.backlog)
+	return p.config.syncsInBackground() && !catchingUp
 }
 
 // progressed acts on a write, a sync or new settings. It needs mu.

@@ -46,7 +46,7 @@ func (p *partition) scheduleSync() {
 	s := &p.syncing
 	switch {
 	case !s.since.IsZero() || p.condition != Sound || p.chore != noChore || p.log.Synced() >= p.log.End():
-	case !p.config.syncsInBackground():
+	case !p.syncsInBackground():
 		p.queueSync()
 	case s.timer == nil:
 		s.timer = time.AfterFunc(p.config.SyncInterval, func() {

@@ -58,7 +58,11 @@ func (p *partition) throttle(node NodeID) int64 {
 // allowed returns how many bytes the cursor may read now. If that is none, it will be queued again.
 // It needs the partition's mu.
 func (c *cursor) allowed(p *partition) int {
-	rate := p.throttle(c.feed.hello.From.Node)
+	node := c.feed.hello.From.Node
+	if p.lead.progressOf(node) == nil { // It has heard of its move, and so of the throttle, before this node.
+		return 0
+	}
+	rate := p.throttle(node)
 	if rate <= 0 {
 		c.dropAllowance()
 		return feedFrameBytes

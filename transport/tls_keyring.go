@@ -23,10 +23,18 @@ type credentials struct {
 	cas, clientCAs []*x509.Certificate
 }
 
-// provesNode reports whether verified chains are those of a node's certificate.
+// provesNode reports whether verified chains are those of a node's certificate. A chain that passes
+// through a client CA is a client's, even if that CA was signed by the nodes'.
 func (c credentials) provesNode(chains [][]*x509.Certificate) bool {
 	return slices.ContainsFunc(chains, func(chain []*x509.Certificate) bool {
-		return marked(chain[0]) && slices.ContainsFunc(c.cas, chain[len(chain)-1].Equal)
+		root := len(chain) - 1
+		return marked(chain[0]) && slices.ContainsFunc(c.cas, chain[root].Equal) && !slices.ContainsFunc(chain[:root], c.isClientCA)
+	})
+}
+
+func (c credentials) isClientCA(cert *x509.Certificate) bool {
+	return slices.ContainsFunc(c.clientCAs, func(ca *x509.Certificate) bool {
+		return bytes.Equal(ca.RawSubjectPublicKeyInfo, cert.RawSubjectPublicKeyInfo)
 	})
 }
 

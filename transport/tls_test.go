@@ -106,6 +106,17 @@ func TestOnlyAMarkedCertificateOfTheNodesCAIsANodes(t *testing.T) {
 	assert.Equal(t, &transport.SecureAddr{Addr: dialled.LocalAddr()}, peerOf(accepted))
 }
 
+func TestClientCAUnderTheNodesCACannotMakeANode(t *testing.T) {
+	ca := testca.New(t, "ca")
+	clientCA := ca.Intermediate("clients")
+	host, cfg := transport.NewNetwork().Host("node"), nodeConfig(ca)
+	cfg.ClientCAs = clientCA.Bundle
+	l := listen(t, newTLS(t, host, cfg), "node:1")
+	_, accepted, err := meet(t, l, newTLS(t, host, transport.TLSConfig{Certificate: clientCA.Node("marked-client").Get, CAs: ca.Bundle}))
+	require.NoError(t, err)
+	assert.False(t, peerOf(accepted).Node)
+}
+
 func TestDiallerHearsWhyAHandshakeFailed(t *testing.T) {
 	for says, dialler := range map[string]func(ca, foreign *testca.Cert) transport.TLSConfig{
 		"certificate required": func(ca, _ *testca.Cert) transport.TLSConfig { return transport.TLSConfig{CAs: ca.Bundle} },
