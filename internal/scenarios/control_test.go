@@ -328,8 +328,9 @@ func TestNodeOutsideTheVotersLeadsGovernsAndReturns(t *testing.T) {
 		c.Restart(4)
 		c.WaitISR(topic, 0, replicas...)
 		require.Equal(t, want, readAll(t, c.Node(4).Client(), topic))
-		names, err := c.Storage(4).List("data")
-		require.NoError(t, err)
-		require.False(t, slices.Contains(names, "quorum"))
+		eventually(t, "the node to keep the voters' addresses, and no metadata", func() bool {
+			names, _ := c.Storage(4).List("data/quorum")
+			return slices.Equal(names, []string{"contacts"})
+		})
 	})
 }
