@@ -37,6 +37,7 @@ func (p *pacer) reserve(bytes, perSecond int64, now time.Time) time.Time {
 
 // allowance is what a throttled fetch may be sent. The partition's mu guards it.
 type allowance struct {
+	rate int64
 	// balance is negative after a batch that was larger than it.
 	balance int64
 	// credited is the partition's count of written bytes when balance last took them in.
@@ -63,12 +64,14 @@ func (c *cursor) allowed(p *partition) int {
 		return 0
 	}
 	rate := p.throttle(node)
-	if rate <= 0 {
+	if c.allowance != nil && c.allowance.rate != rate { // A new rate does not wait for the old one.
 		c.dropAllowance()
+	}
+	if rate <= 0 {
 		return feedFrameBytes
 	}
 	if c.allowance == nil {
-		c.allowance = &allowance{credited: p.writtenBytes}
+		c.allowance = &allowance{rate: rate, credited: p.writtenBytes}
 	}
 	a, now := c.allowance, time.Now()
 	a.balance, a.credited = a.balance+p.writtenBytes-a.credited, p.writtenBytes
