@@ -136,7 +136,6 @@ func (s *Store) checkSoleClaim(ctx context.Context, req *admitRequest) error {
 			err = p.vet(st).err
 		}
 		if err != nil {
-			p.offer(req.Addr)
 			return fmt.Errorf("voter %d cannot reach voter %d: %w", s.cfg.ID, node, err)
 		}
 		holder, addr = st, p.route.Load().addr

@@ -25,13 +25,14 @@ type board struct {
 
 // view is the board at one moment. It never changes.
 type view struct {
-	serial    uint64           // rises with every change
-	cluster   string           // empty until it is known, then fixed
-	listed    []replica.NodeID // in Config.Voters
-	voters    []replica.NodeID // in roster, or the listed ones while there is none
-	roster    *roster          // the latest that was heard of; never nil
-	hearsay   bool             // roster is from the last run, and may be of another generation
-	successor string           // a recovery of the cluster, if one was heard of
+	serial    uint64                    // rises with every change
+	cluster   string                    // empty until it is known, then fixed
+	listed    []replica.NodeID          // in Config.Voters
+	voters    []replica.NodeID          // in roster, or the listed ones while there is none
+	roster    *roster                   // the latest that was heard of; never nil
+	hearsay   bool                      // roster is from the last run, and may be of another generation
+	successor string                    // a recovery of the cluster, if one was heard of
+	claims    map[replica.NodeID]string // where each node last said that it is
 	reports   map[replica.NodeID]report
 	leader    *reign // nil if no reachable voter claims to serve
 	stale     chan struct{}
@@ -55,7 +56,8 @@ type reign struct {
 
 func newBoard(ctx context.Context, cfg Config) *board {
 	return &board{ctx: ctx, self: cfg.ID, current: &view{
-		listed: cfg.voterIDs(), voters: cfg.voterIDs(), roster: &roster{}, reports: map[replica.NodeID]report{}, stale: make(chan struct{}),
+		listed: cfg.voterIDs(), voters: cfg.voterIDs(), roster: &roster{},
+		claims: map[replica.NodeID]string{}, reports: map[replica.NodeID]report{}, stale: make(chan struct{}),
 	}}
 }
 

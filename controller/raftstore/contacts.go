@@ -25,10 +25,9 @@ func (s *Store) peer(node replica.NodeID) *peer { return (*s.peers.Load())[node]
 
 // keepPeers keeps a peer for each node that the store has reason to talk to.
 func (s *Store) keepPeers() {
-	for last := (&roster{}); ; {
+	for {
 		v := s.board.view()
-		s.updatePeers(v, last)
-		last = v.roster
+		s.updatePeers(v)
 		select {
 		case <-v.stale:
 		case <-s.ctx.Done():
@@ -37,17 +36,13 @@ func (s *Store) keepPeers() {
 	}
 }
 
-// updatePeers is told the roster of its last call, so that it offers only addresses that are news.
-func (s *Store) updatePeers(v *view, last *roster) {
+func (s *Store) updatePeers(v *view) {
 	wanted, peers := s.addresses(v), maps.Clone(*s.peers.Load())
 	var added []*peer
 	for node, addr := range wanted {
-		if p := peers[node]; p == nil {
+		if peers[node] == nil {
 			peers[node] = s.newPeer(node, addr)
 			added = append(added, peers[node])
-		} else if v.roster.Addrs[node] != last.Addrs[node] {
-			p.offer(v.roster.Addrs[node])
-			p.wake()
 		}
 	}
 	for node, p := range peers {

@@ -108,3 +108,27 @@ func TestAnIdleQuorumLeavesItsDisksAndItsLeaderAlone(t *testing.T) {
 		require.Equal(c, term, c.term())
 	})
 }
+
+func TestMessagesLostWithAConnectionAreRepeatedWithoutWaitingForAHeartbeat(t *testing.T) {
+	for _, lost := range []string{"the append", "its acknowledgement"} {
+		inCluster(t, 3, func(c *cluster) {
+			c.up()
+			leader, follower, other := c.roles()
+			se := c.session(leader)
+			c.kill(other)
+			from, to := host(leader), host(follower)
+			if lost != "the append" {
+				from, to = to, from
+			}
+			for range 10 {
+				c.net.Cut(from, to)
+				time.AfterFunc(time.Millisecond, func() {
+					c.net.Reset(from, to)
+					c.net.Heal()
+				})
+				require.Less(c, elapsed(func() { c.txn(se, put("d/k", "v")) }), 20*time.Millisecond, "after losing %s", lost)
+				time.Sleep(7 * time.Millisecond)
+			}
+		})
+	}
+}

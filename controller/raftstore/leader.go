@@ -1,9 +1,11 @@
 package raftstore
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -166,14 +168,13 @@ func (l *leader) askBarrier() {
 	l.raft.ReadIndex(binary.BigEndian.AppendUint64(nil, b.id))
 }
 
-// passBarriers runs the reads whose barrier is confirmed and applied.
+// passBarriers runs the reads whose barrier is confirmed and applied. A later barrier serves for
+// the earlier ones too.
 func (l *leader) passBarriers(confirmed []raft.ReadState) {
 	for _, state := range confirmed {
-		for _, b := range l.barriers {
-			if b.id == binary.BigEndian.Uint64(state.RequestCtx) {
-				b.index = state.Index
-				break
-			}
+		id := binary.BigEndian.Uint64(state.RequestCtx)
+		for _, b := range l.barriers[:1+slices.IndexFunc(l.barriers, func(b *barrier) bool { return b.id == id })] {
+			b.index = cmp.Or(b.index, state.Index)
 		}
 	}
 	for len(l.barriers) > 0 && l.barriers[0].index != 0 && l.barriers[0].index <= l.machine.index {

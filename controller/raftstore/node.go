@@ -163,6 +163,8 @@ func (n *node) run() (err error) {
 		case job := <-n.jobs:
 			job()
 		case <-v.stale:
+			n.drain() // A dead leader's last messages would otherwise undo the review, unnoticed.
+			n.publishRole()
 			v = n.store.board.view()
 			n.review(v)
 		case d := <-n.compaction:
@@ -304,6 +306,9 @@ func (n *node) apply(e *pb.Entry) error {
 	switch {
 	case c.change != nil:
 		n.machine.roster = n.machine.roster.changedTo(n.raft.ApplyConfChange(c.change))
+		if n.leader != nil { // Raft never confirms a barrier that waits only for a removed voter.
+			n.leader.afterBarrier(func(error) {})
+		}
 	case c.command != nil && err == nil && n.leader != nil:
 		n.leader.applied(c.command, out)
 	}

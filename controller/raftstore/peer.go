@@ -24,7 +24,6 @@ type peer struct {
 	node   replica.NodeID
 	listed bool // in Config.Voters, whose address always wins
 	route  atomic.Pointer[route]
-	spare  atomic.Pointer[string] // an address to turn to if the present one fails
 
 	ctx          context.Context // ends when the peer is no longer needed
 	drop         context.CancelFunc
@@ -51,14 +50,6 @@ func (s *Store) newRoute(addr string) *route {
 
 func (p *peer) client() *rpc.Client { return p.route.Load().client }
 
-// offer notes where the node is said to be. An address that works is never given up for it, so a
-// duplicate displaces nobody.
-func (p *peer) offer(addr string) {
-	if !p.listed && addr != "" {
-		p.spare.Store(&addr)
-	}
-}
-
 func (p *peer) wake() {
 	select {
 	case p.woken <- struct{}{}:
@@ -74,19 +65,23 @@ func (s *Store) follow(p *peer) {
 		st, _, err := rpc.Call(p.ctx, p.client(), methodStatus, &req)
 		if err == nil {
 			r := p.vet(st)
-			if r.err != nil && s.reroute(p) {
+			if s.post(p, r); r.err != nil && s.reroute(p) {
+				pause(p.ctx, pace.Next(), p.woken)
 				req = s.greeting()
 				continue
 			}
+			if req.Run == 0 {
+				s.makeUpForLosses()
+			}
 			req = statusRequest{From: s.cfg.ID, Run: st.Run, Revision: st.Revision}
-			s.post(p, r)
 			pace.Reset()
 			continue
 		}
 		// A broken connection says little. The redial tells whether the voter is gone.
-		if broke := req.Run != 0 && errors.Is(err, errcode.ErrOutcomeUnknown); !broke && !s.reroute(p) {
+		if broke := req.Run != 0 && errors.Is(err, errcode.ErrOutcomeUnknown); !broke {
 			s.post(p, report{err: err})
 			pause(p.ctx, pace.Next(), p.woken)
+			s.reroute(p)
 		}
 		req = s.greeting()
 	}
@@ -110,14 +105,17 @@ func (s *Store) post(p *peer, r report) {
 	})
 }
 
-// reroute turns to the peer's spare address, if it has one.
+// reroute turns from an address that has failed to another, if the node has claimed one or the
+// roster has one. An address that works is never given up, so a duplicate displaces nobody.
 func (s *Store) reroute(p *peer) bool {
-	addr := p.spare.Swap(nil)
-	if addr == nil || *addr == p.route.Load().addr {
-		return false
+	v := s.board.view()
+	for _, addr := range []string{v.claims[p.node], v.roster.Addrs[p.node]} {
+		if !p.listed && addr != "" && addr != p.route.Load().addr {
+			_ = p.route.Swap(s.newRoute(addr)).client.Close()
+			return true
+		}
 	}
-	_ = p.route.Swap(s.newRoute(*addr)).client.Close()
-	return true
+	return false
 }
 
 func (p *peer) vet(st *status) report {
@@ -144,6 +142,22 @@ func (s *Store) deliver(p *peer) {
 				<-p.outbox
 			}
 		}
+	}
+}
+
+// makeUpForLosses has a leader send a heartbeat now. It is for a new connection in either direction:
+// Raft repeats what was lost with the last one, or with a failed dial, only after a heartbeat.
+func (s *Store) makeUpForLosses() {
+	if s.node == nil || !s.board.own().Role.Serving {
+		return
+	}
+	select {
+	case s.node.jobs <- func() {
+		if l := s.node.leader; l != nil && len(l.unasked) == 0 {
+			l.afterBarrier(func(error) {})
+		}
+	}:
+	default:
 	}
 }
 

@@ -3,6 +3,7 @@ package raftstore
 import (
 	"context"
 	"fmt"
+	"maps"
 
 	"github.com/replog/replog/controller"
 	"github.com/replog/replog/internal/errcode"
@@ -37,12 +38,18 @@ func handle[Req, Resp any](srv *rpc.Server, m rpc.Method[Req, Resp], h handler[R
 }
 
 func (s *Store) status(ctx context.Context, req *statusRequest) (*status, error) {
-	if req.Cluster != "" {
-		s.board.change(func(v *view) { v.learn(req.Cluster, req.Roster) })
+	if req.From != 0 && req.Run != s.run {
+		s.board.change(func(v *view) {
+			v.learn(req.Cluster, req.Roster)
+			if req.Addr != "" {
+				v.claims = maps.Clone(v.claims)
+				v.claims[req.From] = req.Addr
+			}
+		})
 	}
 	if p := s.peer(req.From); p != nil && req.Run != s.run {
-		p.offer(req.Addr)
 		p.wake()
+		s.makeUpForLosses()
 	}
 	_, err := s.board.await(ctx, func(*view) bool { return req.Run != s.run || req.Revision != s.board.own().Revision })
 	return s.board.own(), err

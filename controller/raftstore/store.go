@@ -95,7 +95,7 @@ func (s *Store) openVoter(ctx context.Context) (err error) {
 }
 
 func (s *Store) start() {
-	s.updatePeers(s.board.view(), &roster{})
+	s.updatePeers(s.board.view())
 	s.spawn(s.keepPeers)
 	s.spawn(func() { s.stop(s.takePart()) })
 	go func() {
