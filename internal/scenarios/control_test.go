@@ -328,9 +328,9 @@ func TestNodeOutsideTheVotersLeadsGovernsAndReturns(t *testing.T) {
 		c.Restart(4)
 		c.WaitISR(topic, 0, replicas...)
 		require.Equal(t, want, readAll(t, c.Node(4).Client(), topic))
-		eventually(t, "the node to keep the voters' addresses, and no metadata", func() bool {
+		eventually(t, "the node to keep its identity and the voters' addresses, and no metadata", func() bool {
 			names, _ := c.Storage(4).List("data/quorum")
-			return slices.Equal(names, []string{"contacts"})
+			return slices.Equal(names, []string{"contacts", "identity"})
 		})
 	})
 }
