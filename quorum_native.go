@@ -38,7 +38,7 @@ func (n native) ChangeVoter(ctx context.Context, change protocol.VoterChange) er
 		}
 		var addr string // Without one the quorum begins nothing, but still answers a repeat.
 		for _, node := range image.Nodes() {
-			if node.ID == change.Node && node.Live {
+			if node.ID == change.Node && node.Live && !node.Stopping {
 				addr = node.Addr
 			}
 		}

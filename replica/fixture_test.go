@@ -86,6 +86,7 @@ func (r *rig) stop(id NodeID) {
 	r.t.Helper()
 	require.NoError(r.t, r.managers[id].Close())
 	delete(r.managers, id)
+	synctest.Wait()
 }
 
 func (r *rig) kill(ids ...NodeID) {
@@ -95,6 +96,7 @@ func (r *rig) kill(ids ...NodeID) {
 		_ = r.managers[id].Close() // fails, since its disk is gone
 		delete(r.managers, id)
 	}
+	synctest.Wait() // A leader that has not yet seen the connection close may still propose the node.
 }
 
 // apply gives the node u, with the list of nodes.

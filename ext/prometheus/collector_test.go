@@ -119,6 +119,7 @@ func TestStoppedNodeCanBeScraped(t *testing.T) {
 	withCluster(t, func(t *testing.T, c *replogtest.Cluster) {
 		node := c.Node(1)
 		c.Stop(1)
+		time.Sleep(time.Second) // Stop does not wait for the others to hear that the node has gone.
 		series := scrape(t, node, c.Node(2))
 		require.Zero(t, series["registered 1"])
 		require.EqualValues(t, 1, series["cluster_offline_partitions 2"])
