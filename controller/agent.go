@@ -15,6 +15,7 @@ import (
 
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/rpc"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/internal/wire"
 	"github.com/replog/replog/replica"
 	"github.com/replog/replog/transport"
@@ -194,7 +195,7 @@ func consult[Req any](ctx context.Context, a *Agent, l *line, method rpc.Method[
 	reply, err := call(ctx, a, l, method, h, req)
 	var image *Image
 	if err == nil {
-		waitCtx, cancel := within(ctx, l.ctx)
+		waitCtx, cancel := wake.Either(ctx, l.ctx)
 		defer cancel()
 		if image, err = a.awaitImage(waitCtx, func(im *Image) bool { return im.Version >= reply.Version }); err != nil {
 			err = fmt.Errorf("%w: node %d lags behind the controller", errcode.ErrUnavailable, a.id)

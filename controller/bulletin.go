@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/replica"
 )
 
@@ -96,7 +97,7 @@ func (b *bulletin) collect(ctx context.Context, version int64, maxWait time.Dura
 	b.mu.Lock()
 	current, posted := b.image.Version == version, b.posted
 	b.mu.Unlock()
-	if current && !await(ctx, posted, maxWait) && ctx.Err() != nil {
+	if current && !wake.Await(ctx, posted, maxWait) && ctx.Err() != nil {
 		return nil
 	}
 
@@ -131,19 +132,6 @@ func (b *bulletin) awaitNodes(ctx context.Context) {
 		if patience <= 0 {
 			return
 		}
-		await(ctx, collected, patience)
+		wake.Await(ctx, collected, patience)
 	}
-}
-
-// await reports whether event comes before limit has passed or ctx ends.
-func await(ctx context.Context, event <-chan struct{}, limit time.Duration) bool {
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
-	select {
-	case <-event:
-		return true
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return false
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/rpc"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/replica"
 )
 
@@ -99,7 +100,7 @@ func callHere[Req, Reply any](ctx context.Context, a *Agent, h handler[Req, Repl
 	if t == nil {
 		return nil, errOutOfOffice
 	}
-	ctx, cancel := within(ctx, t.ctx)
+	ctx, cancel := wake.Either(ctx, t.ctx)
 	defer cancel()
 	select {
 	case <-t.loaded:
@@ -127,7 +128,7 @@ func call[Req, Reply any](ctx context.Context, a *Agent, l *line, method rpc.Met
 	if l == nil {
 		return nil, fmt.Errorf("%w: node %d knows of no controller", errcode.ErrUnavailable, a.id)
 	}
-	ctx, cancel := within(ctx, l.ctx)
+	ctx, cancel := wake.Either(ctx, l.ctx)
 	defer cancel()
 	if l.client == nil {
 		reply, err = callHere(ctx, a, h, req)
@@ -138,14 +139,4 @@ func call[Req, Reply any](ctx context.Context, a *Agent, l *line, method rpc.Met
 		err = fmt.Errorf("%w: node %d is no longer the controller", errcode.ErrUnavailable, l.office.Node)
 	}
 	return reply, err
-}
-
-// within returns ctx, made to end no later than outer.
-func within(ctx, outer context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(outer, cancel)
-	return ctx, func() {
-		stop()
-		cancel()
-	}
 }

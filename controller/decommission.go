@@ -4,13 +4,14 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/replica"
 )
 
 func (d *draft) decommission(node replica.NodeID, bytesPerSecond int64, expected []replica.NodeID) error {
 	record, ok := d.nodes[node]
 	if !ok {
-		return invalid("node %d has never joined the cluster", node)
+		return errcode.Invalid("node %d has never joined the cluster", node)
 	}
 	if !record.Node.Decommissioned {
 		record.Node.Decommissioned = true
@@ -18,7 +19,7 @@ func (d *draft) decommission(node replica.NodeID, bytesPerSecond int64, expected
 	}
 	remaining, l := d.knownNodes(expected), d.layout()
 	if len(remaining) == 0 {
-		return invalid("node %d cannot be decommissioned: it is the last", node)
+		return errcode.Invalid("node %d cannot be decommissioned: it is the last", node)
 	}
 	for t := range d.base.entries {
 		for i, s := range t.Partitions {
@@ -32,7 +33,7 @@ func (d *draft) decommission(node replica.NodeID, bytesPerSecond int64, expected
 			case t.Internal: // Its factor follows the size of the cluster.
 				to = slices.Delete(to, at, at+1)
 			default:
-				return invalid("node %d cannot be decommissioned: topic %q has replication factor %d, and %d nodes would remain: "+
+				return errcode.Invalid("node %d cannot be decommissioned: topic %q has replication factor %d, and %d nodes would remain: "+
 					"add a node, or lower the factor", node, t.Name, len(to), len(remaining))
 			}
 			d.moveTo(t, t.partitionID(i), to, bytesPerSecond)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/replica"
 )
 
@@ -14,14 +15,14 @@ func (d *draft) forceElection(tp replica.TopicPartition) (Outcome, error) {
 	}
 	r, s := d.rules(t.record(), id), d.state(t, id)
 	if s.Leader != replica.NoNode {
-		return Outcome{}, invalid("partition %s is led by node %d: an election is forced only where there is no leader", tp, s.Leader)
+		return Outcome{}, errcode.Invalid("partition %s is led by node %d: an election is forced only where there is no leader", tp, s.Leader)
 	}
 	live := filter(s.Replicas, r.available)
 	best, told := r.longest(s, live)
 	if len(live) == 0 { // A move may name a node to start afresh on.
 		blank := filter(filter(s.Target(), r.available), notAmong(s.Dropped))
 		if len(blank) == 0 {
-			return Outcome{}, invalid("partition %s has no live replica: start one of nodes %v, "+
+			return Outcome{}, errcode.Invalid("partition %s has no live replica: start one of nodes %v, "+
 				"or reassign it to a live node and force the election again to start it empty", tp, s.Replicas)
 		}
 		best, s.Replicas = blank[0], append(slices.Clip(s.Replicas), blank[0])

@@ -102,7 +102,7 @@ func (d *draft) operate(op Operation, expected []replica.NodeID) (Outcome, error
 	var err error
 	switch {
 	case op.BytesPerSecond < 0:
-		err = invalid("throttle of %d bytes per second: choose 0 for none, or more", op.BytesPerSecond)
+		err = errcode.Invalid("throttle of %d bytes per second: choose 0 for none, or more", op.BytesPerSecond)
 	case op.Kind == Reassign && len(op.Partitions) == len(op.Replicas):
 		err = d.reassign(op, expected)
 	case op.Kind == SetReplicationFactor && len(op.Topics) == 1:
@@ -118,7 +118,7 @@ func (d *draft) operate(op Operation, expected []replica.NodeID) (Outcome, error
 	case op.Kind == ForceElection && len(op.Partitions) == 1:
 		return d.forceElection(op.Partitions[0])
 	default:
-		err = invalid("operation of kind %d is unknown, or lacks its arguments", op.Kind)
+		err = errcode.Invalid("operation of kind %d is unknown, or lacks its arguments", op.Kind)
 	}
 	return Outcome{}, err
 }
@@ -143,8 +143,4 @@ func (d *draft) findPartition(tp replica.TopicPartition) (*topicEntry, replica.P
 		return nil, id, fmt.Errorf("partition %s: %w: the topic has %d partitions", tp, replica.ErrUnknownTopic, len(t.Partitions))
 	}
 	return t, id, nil
-}
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", replica.ErrInvalidConfig, fmt.Sprintf(format, args...))
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/replica"
 )
 
@@ -64,12 +65,12 @@ func (r racks) place(ring []replica.NodeID, factor, start, partition int) []repl
 // checkAssignment vets the replicas that were chosen for a new topic.
 func (d *draft) checkAssignment(config replica.TopicConfig, assignment [][]replica.NodeID, expected []replica.NodeID) error {
 	if len(assignment) != config.Partitions {
-		return invalid("replicas are given for %d partitions, and it is to have %d", len(assignment), config.Partitions)
+		return errcode.Invalid("replicas are given for %d partitions, and it is to have %d", len(assignment), config.Partitions)
 	}
 	known := d.knownNodes(expected)
 	for i, replicas := range assignment {
 		if len(replicas) != config.ReplicationFactor {
-			return invalid("partition %d is given %d replicas, and the replication factor is %d", i, len(replicas), config.ReplicationFactor)
+			return errcode.Invalid("partition %d is given %d replicas, and the replication factor is %d", i, len(replicas), config.ReplicationFactor)
 		}
 		if err := d.checkReplicas(replicas, known); err != nil {
 			return fmt.Errorf("partition %d: %w", i, err)

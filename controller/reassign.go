@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/replica"
 )
 
@@ -23,7 +24,7 @@ func (d *draft) reassign(op Operation, expected []replica.NodeID) error {
 			return fmt.Errorf("partition %s: %w", tp, err)
 		}
 		if len(to) < t.Config.ReplicationFactor {
-			return invalid("partition %s: replicas %v are fewer than the topic's replication factor, %d: lower that first",
+			return errcode.Invalid("partition %s: replicas %v are fewer than the topic's replication factor, %d: lower that first",
 				tp, to, t.Config.ReplicationFactor)
 		}
 		d.moveTo(t, id, slices.Clone(to), op.BytesPerSecond)
@@ -36,12 +37,12 @@ func (d *draft) checkReplicas(replicas, allowed []replica.NodeID) error {
 	for i, node := range replicas {
 		switch {
 		case slices.Contains(replicas[:i], node):
-			return invalid("node %d is listed twice", node)
+			return errcode.Invalid("node %d is listed twice", node)
 		case slices.Contains(allowed, node):
 		case d.nodes[node].Node.Decommissioned:
-			return invalid("node %d is decommissioned", node)
+			return errcode.Invalid("node %d is decommissioned", node)
 		default:
-			return invalid("node %d has never joined the cluster", node)
+			return errcode.Invalid("node %d has never joined the cluster", node)
 		}
 	}
 	return nil
@@ -55,9 +56,9 @@ func (d *draft) setFactor(name string, factor int, bytesPerSecond int64, expecte
 	known := d.knownNodes(expected)
 	switch {
 	case t.Internal:
-		return invalid("topic %q is internal, and its replication factor follows the size of the cluster", name)
+		return errcode.Invalid("topic %q is internal, and its replication factor follows the size of the cluster", name)
 	case factor < 1 || factor > len(known):
-		return invalid("topic %q: replication factor %d: choose 1 to the number of nodes, %d", name, factor, len(known))
+		return errcode.Invalid("topic %q: replication factor %d: choose 1 to the number of nodes, %d", name, factor, len(known))
 	}
 	if err := t.checkMinISR(factor); err != nil {
 		return err
@@ -79,7 +80,7 @@ func (d *draft) setFactor(name string, factor int, bytesPerSecond int64, expecte
 // checkMinISR refuses a number of replicas at which the topic could never be written to.
 func (t *topicEntry) checkMinISR(factor int) error {
 	if !t.defaultMinISR && factor < t.Config.MinInSyncReplicas {
-		return invalid("topic %q: replication factor %d is below its MinInSyncReplicas, %d: lower that first",
+		return errcode.Invalid("topic %q: replication factor %d is below its MinInSyncReplicas, %d: lower that first",
 			t.Name, factor, t.Config.MinInSyncReplicas)
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/replog/replog/internal/backoff"
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/rpc"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/replica"
 )
 
@@ -124,7 +125,7 @@ func (a *Agent) register(ctx context.Context, session Session, again bool) (int6
 			if err := a.yieldTo(ctx, holder, sameDir); err != nil {
 				return 0, err
 			}
-			await(ctx, changed, a.cfg.SessionTimeout)
+			wake.Await(ctx, changed, a.cfg.SessionTimeout)
 			continue
 		}
 		t := r.eviction(a.codec, a.id)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/wire"
 	"github.com/replog/replog/log"
 	"github.com/replog/replog/replica"
@@ -54,7 +55,7 @@ type Coordinator struct {
 // New returns a Coordinator, which must be closed.
 func New(cfg Config) (*Coordinator, error) {
 	if cfg.Log == nil || cfg.Topic == nil || cfg.OffsetRetention < 0 {
-		return nil, invalid("a coordinator needs a Log, a Topic function, and an offset retention that is not negative")
+		return nil, errcode.Invalid("a coordinator needs a Log, a Topic function, and an offset retention that is not negative")
 	}
 	if cfg.Confirmed == nil {
 		cfg.Confirmed = func() bool { return true }
@@ -105,13 +106,29 @@ func (c *Coordinator) shardOf(group string) (*shard, error) {
 }
 
 func (c *Coordinator) shard(pick func(partitions int) int32) (*shard, error) {
-	c.Refresh() // The caller may have heard of a new leader before this node's owner has.
+	s := c.current(pick)
+	if s == nil {
+		c.Refresh() // The caller may have heard of a new leader before this node's owner has.
+		s = c.current(pick)
+	}
+	if s == nil {
+		return nil, fmt.Errorf("node %d: %w", c.cfg.Node, ErrNotCoordinator)
+	}
+	return s, nil
+}
+
+// current returns the chosen shard, or nil if there is none or its leader epoch is over.
+func (c *Coordinator) current(pick func(partitions int) int32) *shard {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if i := int(pick(len(c.shards))); i >= 0 && i < len(c.shards) && c.shards[i] != nil {
-		return c.shards[i], nil
+	i := int(pick(len(c.shards)))
+	if i < 0 || i >= len(c.shards) || c.shards[i] == nil {
+		return nil
 	}
-	return nil, fmt.Errorf("node %d: %w", c.cfg.Node, ErrNotCoordinator)
+	if topic := c.cfg.Topic(Topic); topic != nil && i < len(topic.Partitions) && topic.Partitions[i].LeaderEpoch != c.shards[i].epoch {
+		return nil
+	}
+	return c.shards[i]
 }
 
 // spawn runs work on a goroutine that Close waits for, unless Close has begun.
@@ -134,8 +151,4 @@ func (c *Coordinator) Close() {
 	c.shards, c.closed = nil, true
 	c.mu.Unlock()
 	c.goroutines.Wait()
-}
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", replica.ErrInvalidConfig, fmt.Sprintf(format, args...))
 }

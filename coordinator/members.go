@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/replica"
 )
 
@@ -48,13 +49,13 @@ func (req JoinRequest) validate() error {
 	}
 	switch {
 	case req.SessionTimeout < MinSessionTimeout || req.SessionTimeout > MaxSessionTimeout:
-		return invalid("session timeout %v: choose %v to %v", req.SessionTimeout, MinSessionTimeout, MaxSessionTimeout)
+		return errcode.Invalid("session timeout %v: choose %v to %v", req.SessionTimeout, MinSessionTimeout, MaxSessionTimeout)
 	case req.RebalanceTimeout < 0:
-		return invalid("rebalance timeout %v is negative", req.RebalanceTimeout)
+		return errcode.Invalid("rebalance timeout %v is negative", req.RebalanceTimeout)
 	case longest > MaxNameBytes:
-		return invalid("a name in the join has %d bytes, the limit is %d", longest, MaxNameBytes)
+		return errcode.Invalid("a name in the join has %d bytes, the limit is %d", longest, MaxNameBytes)
 	case metadataBytes > MaxMetadataBytes || len(req.Protocols) > maxProtocols:
-		return invalid("the join has %d protocols with %d bytes of metadata, the limits are %d and %d",
+		return errcode.Invalid("the join has %d protocols with %d bytes of metadata, the limits are %d and %d",
 			len(req.Protocols), metadataBytes, maxProtocols, MaxMetadataBytes)
 	case req.ProtocolType == "" || len(req.Protocols) == 0 || slices.Contains(names(req.Protocols), ""):
 		return fmt.Errorf("%w: a join needs a protocol type and named protocols", ErrInconsistentProtocol)
@@ -70,7 +71,7 @@ func (c *Coordinator) Sync(ctx context.Context, req SyncRequest) ([]byte, error)
 	}
 	for _, assignment := range req.Assignments {
 		if len(assignment) > MaxMetadataBytes {
-			return nil, invalid("an assignment has %d bytes, the limit is %d", len(assignment), MaxMetadataBytes)
+			return nil, errcode.Invalid("an assignment has %d bytes, the limit is %d", len(assignment), MaxMetadataBytes)
 		}
 	}
 	a, err := s.call(ctx, req.Group, func(t *tenant, id ticket, now time.Time) (string, time.Duration, error) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/wire"
 	"github.com/replog/replog/log"
 	"github.com/replog/replog/replica"
@@ -57,9 +58,9 @@ func (c *Coordinator) newRecord(req CommitRequest, o Offset) (offsetRecord, erro
 	case topic == nil || o.Partition.Partition < 0 || int(o.Partition.Partition) >= len(topic.Partitions):
 		return offsetRecord{}, replica.ErrUnknownTopic
 	case o.At < 0:
-		return offsetRecord{}, invalid("offset %d is negative", o.At)
+		return offsetRecord{}, errcode.Invalid("offset %d is negative", o.At)
 	case len(o.Metadata) > MaxOffsetMetadataBytes:
-		return offsetRecord{}, invalid("its metadata has %d bytes, the limit is %d", len(o.Metadata), MaxOffsetMetadataBytes)
+		return offsetRecord{}, errcode.Invalid("its metadata has %d bytes, the limit is %d", len(o.Metadata), MaxOffsetMetadataBytes)
 	}
 	return offsetRecord{
 		At: o.At, TopicID: o.TopicID, LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata,

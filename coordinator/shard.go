@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/wire"
 	"github.com/replog/replog/log"
 	"github.com/replog/replog/replica"
@@ -129,7 +130,7 @@ func (s *shard) do(ctx context.Context, name string, event func(t *tenant, now t
 	t := s.groups[name]
 	if t == nil {
 		if len(s.groups) >= maxShardGroups {
-			return invalid("partition %d of %s has %d groups, which is the limit", s.id.Partition, Topic, len(s.groups))
+			return errcode.Invalid("partition %d of %s has %d groups, which is the limit", s.id.Partition, Topic, len(s.groups))
 		}
 		t = s.newTenant(name)
 	}

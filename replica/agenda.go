@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/google/btree"
+
+	"github.com/replog/replog/internal/wake"
 )
 
 // appointment is a time at which to look at a partition. The zero value is none.
@@ -40,7 +42,7 @@ func (a *agenda) add(p *partition, at time.Time) appointment {
 	made := appointment{at, a.serial, p}
 	a.queue.ReplaceOrInsert(made)
 	if first, _ := a.queue.Min(); first == made {
-		signal(a.wake)
+		wake.Signal(a.wake)
 	}
 	return made
 }

@@ -42,7 +42,7 @@ func (w *Pending) Wait(ctx context.Context) (int64, error) {
 // not match ErrOutcomeUnknown means that this call wrote nothing.
 func (m *Manager) Append(ctx context.Context, req AppendRequest) (*Pending, error) {
 	if req.Acks < AcksAll || req.Acks > AcksNone {
-		return nil, invalid("unknown acks setting %d", req.Acks)
+		return nil, errcode.Invalid("unknown acks setting %d", req.Acks)
 	}
 	p, err := m.partition(req.Partition)
 	if err != nil {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"time"
+
+	"github.com/replog/replog/internal/wake"
 )
 
 // chore is disk work that keeps a replica out of service. It runs in the background, so that no
@@ -106,7 +108,7 @@ func (p *partition) doChore() {
 		p.dir.forget(p)
 		p.makeWay()
 		if p.m.retired.remove(p); p.m.retired.empty() {
-			signal(p.m.reportChanged)
+			wake.Signal(p.m.reportChanged)
 		}
 	}
 }

@@ -24,7 +24,7 @@ type DeleteRequest struct {
 // A call that fails otherwise may still take effect, and is safe to repeat.
 func (m *Manager) DeleteRecords(ctx context.Context, req DeleteRequest) error {
 	if req.Before < 0 {
-		return invalid("cannot delete the records before offset %d: it is negative", req.Before)
+		return errcode.Invalid("cannot delete the records before offset %d: it is negative", req.Before)
 	}
 	p, err := m.partition(req.Partition)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/replog/replog/internal/fsio"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/log"
 )
 
@@ -72,7 +73,7 @@ func (d *directory) fail(cause error) {
 		p.degrade(Offline, cause)
 	}
 	d.m.logger.Error("directory is offline until the node restarts", "path", d.path, "error", cause)
-	signal(d.m.reportChanged)
+	wake.Signal(d.m.reportChanged)
 	if d.m.Err() != nil {
 		d.m.allFailed()
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/replog/replog/internal/backoff"
 	"github.com/replog/replog/internal/rpc"
+	"github.com/replog/replog/internal/wake"
 )
 
 const (
@@ -83,7 +84,7 @@ func (f *fetcher) enqueue(fl *following) {
 	if !fl.queued {
 		fl.queued = true
 		f.queue = append(f.queue, fl)
-		signal(f.wake)
+		wake.Signal(f.wake)
 	}
 }
 
@@ -111,7 +112,7 @@ func (fl *following) end() {
 	delete(f.follows, fl.ticket)
 	if fl.asked {
 		f.ended = append(f.ended, fl.ticket)
-		signal(f.wake)
+		wake.Signal(f.wake)
 	}
 }
 
@@ -186,7 +187,7 @@ func (f *fetcher) send(ctx context.Context, stream *rpc.Stream) error {
 		f.mu.Lock()
 		follows, ended := take(&f.queue, maxMessageEntries), take(&f.ended, maxMessageEntries)
 		if len(f.queue)+len(f.ended) > 0 {
-			signal(f.wake)
+			wake.Signal(f.wake)
 		}
 		f.mu.Unlock()
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/replog/replog/internal/rpc"
+	"github.com/replog/replog/internal/wake"
 )
 
 // lane reads and sends a feed's partitions that are in one of the leader's directories, so that a
@@ -39,7 +40,7 @@ func (f *feed) sendNow(c *cursor) {
 	l.mu.Lock()
 	l.enqueue(c)
 	l.mu.Unlock()
-	signal(l.wake)
+	wake.Signal(l.wake)
 }
 
 // sendSoon has the cursor served with the next frame, or after watermarkDelay.

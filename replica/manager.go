@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/rpc"
 	"github.com/replog/replog/internal/wire"
 	"github.com/replog/replog/log"
@@ -96,10 +97,10 @@ type Manager struct {
 // one that is locked, another node's or cluster's, or in a newer format is an error.
 func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	if len(cfg.Dirs) == 0 || slices.Contains(cfg.Dirs, "") {
-		return nil, invalid("Dirs needs at least one directory, and no empty name")
+		return nil, errcode.Invalid("Dirs needs at least one directory, and no empty name")
 	}
 	if cfg.ID < 0 || cfg.LagTime < 0 {
-		return nil, invalid("node ID %d and lag time %v must not be negative", cfg.ID, cfg.LagTime)
+		return nil, errcode.Invalid("node ID %d and lag time %v must not be negative", cfg.ID, cfg.LagTime)
 	}
 	m := newManager(cfg)
 	if err := m.open(ctx, cfg); err != nil {
@@ -147,7 +148,7 @@ func newManager(cfg Config) *Manager {
 // adopt takes the node's and the cluster's ID from a directory, or finds that they differ.
 func (m *Manager) adopt(d *directory) error {
 	if m.id = cmp.Or(m.id, d.identity.Node); d.identity.Node != 0 && d.identity.Node != m.id {
-		return invalid("directory %q belongs to node %d, not to node %d", d.path, d.identity.Node, m.id)
+		return errcode.Invalid("directory %q belongs to node %d, not to node %d", d.path, d.identity.Node, m.id)
 	}
 	cluster := cmp.Or(*m.cluster.Load(), d.identity.Cluster)
 	m.cluster.Store(&cluster)

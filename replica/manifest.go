@@ -3,6 +3,8 @@ package replica
 import (
 	"maps"
 	"slices"
+
+	"github.com/replog/replog/internal/wake"
 )
 
 // manifest may be lost or stale without harm to the logs.
@@ -43,7 +45,7 @@ func (p *partition) record() error {
 func (p *partition) recordSoon() {
 	if !p.recorded.Load() {
 		p.dir.manifestStale.Store(true)
-		signal(p.dir.recordNow)
+		wake.Signal(p.dir.recordNow)
 	}
 }
 
@@ -81,7 +83,7 @@ func (d *directory) writeManifest() error {
 	d.m.mu.Lock()
 	defer d.m.mu.Unlock()
 	if len(leftovers)+len(d.leftovers) == 0 && d.suspect.Swap(false) {
-		signal(d.m.reportChanged)
+		wake.Signal(d.m.reportChanged)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/log"
 )
 
@@ -30,7 +31,7 @@ func (m *Manager) open(ctx context.Context, cfg Config) error {
 		}
 	}
 	if m.id = cmp.Or(m.id, cfg.DefaultID); m.id < 1 {
-		return invalid("the node needs an ID of 1 or more, since its directories record none")
+		return errcode.Invalid("the node needs an ID of 1 or more, since its directories record none")
 	}
 	return m.load(ctx, found)
 }

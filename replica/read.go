@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/replog/replog/internal/errcode"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/log"
 )
 
@@ -21,7 +22,7 @@ const (
 // each partition of req, in the same order, and fails as a whole only if ctx ends or req is invalid.
 func (m *Manager) Fetch(ctx context.Context, req FetchRequest) ([]FetchResult, error) {
 	if len(req.Partitions) > MaxPartitions {
-		return nil, invalid("a fetch names %d partitions, the limit is %d", len(req.Partitions), MaxPartitions)
+		return nil, errcode.Invalid("a fetch names %d partitions, the limit is %d", len(req.Partitions), MaxPartitions)
 	}
 	results := make([]FetchResult, len(req.Partitions))
 	if m.readAll(req, results) || req.MaxWait <= 0 {
@@ -138,8 +139,8 @@ func (p *partition) removeReader(wake chan struct{}) {
 }
 
 func (p *partition) wakeReaders() {
-	for wake := range p.readers {
-		signal(wake)
+	for reader := range p.readers {
+		wake.Signal(reader)
 	}
 }
 
@@ -147,7 +148,7 @@ func (p *partition) wakeReaders() {
 // to be committed than its predecessor did, the end fails with ErrOffsetNotAvailable.
 func (m *Manager) Offset(req OffsetRequest) (OffsetResult, error) {
 	if req.Kind > OffsetAtTime {
-		return OffsetResult{}, invalid("unknown kind of offset %d", req.Kind)
+		return OffsetResult{}, errcode.Invalid("unknown kind of offset %d", req.Kind)
 	}
 	p, err := m.partition(req.Partition)
 	if err != nil {

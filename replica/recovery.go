@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/log"
 )
 
@@ -75,7 +76,7 @@ func chooseCopies(found []inventory) (map[PartitionID][]foundLog, error) {
 		slices.SortStableFunc(copies, func(a, b foundLog) int { return cmp.Compare(b.Epoch, a.Epoch) })
 		first, second := copies[0], copies[1]
 		if first.Epoch == second.Epoch && first.written && second.written {
-			return nil, invalid("log %s is in both %q and %q: remove the older copy", id, first.dir.path, second.dir.path)
+			return nil, errcode.Invalid("log %s is in both %q and %q: remove the older copy", id, first.dir.path, second.dir.path)
 		}
 		certain := first.Epoch > second.Epoch && !slices.ContainsFunc(copies, func(l foundLog) bool { return !l.listed })
 		// If there was no leader to rebuild from, the old copy is the one that a forced election needs.

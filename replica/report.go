@@ -1,6 +1,10 @@
 package replica
 
-import "time"
+import (
+	"time"
+
+	"github.com/replog/replog/internal/wake"
+)
 
 // Report is what a node needs the controller to know. It describes a state, not events: a matter
 // stays in every Report until an Update settles it, so a Report can be lost or repeated.
@@ -122,7 +126,7 @@ func (m *Manager) Report() (Report, <-chan struct{}) {
 // notify puts the partition in the next Report.
 func (p *partition) notify() {
 	p.m.notable.add(p)
-	signal(p.m.reportChanged)
+	wake.Signal(p.m.reportChanged)
 }
 
 func (p *partition) report(r *Report) {

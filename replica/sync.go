@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/log"
 )
 
@@ -37,7 +38,7 @@ func (p *partition) wrote(bytes int) {
 	}
 	if s.unsavedBytes += bytes; s.unsavedBytes >= checkpointBytes {
 		s.unsavedBytes = 0
-		signal(p.dir.checkpointNow)
+		wake.Signal(p.dir.checkpointNow)
 	}
 }
 

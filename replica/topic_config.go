@@ -2,9 +2,9 @@ package replica
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/log"
 )
 
@@ -29,16 +29,16 @@ const (
 func ValidateTopicName(name string) error {
 	switch {
 	case name == "":
-		return invalid("topic name is empty")
+		return errcode.Invalid("topic name is empty")
 	case len(name) > MaxTopicNameBytes:
-		return invalid("topic name %q... has %d bytes, the limit is %d", name[:32], len(name), MaxTopicNameBytes)
+		return errcode.Invalid("topic name %q... has %d bytes, the limit is %d", name[:32], len(name), MaxTopicNameBytes)
 	case name == "." || name == "..":
-		return invalid("topic name %q is not allowed", name)
+		return errcode.Invalid("topic name %q is not allowed", name)
 	}
 	for _, c := range name {
 		letter := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
 		if !letter && (c < '0' || c > '9') && c != '.' && c != '_' && c != '-' {
-			return invalid("topic name %q contains %q: use ASCII letters, digits, '.', '_' and '-'", name, c)
+			return errcode.Invalid("topic name %q contains %q: use ASCII letters, digits, '.', '_' and '-'", name, c)
 		}
 	}
 	return nil
@@ -102,29 +102,25 @@ func (c TopicConfig) Resolve() (TopicConfig, error) {
 func (c TopicConfig) validate() error {
 	switch {
 	case c.Partitions < 1 || c.Partitions > MaxPartitions:
-		return invalid("%d partitions: choose 1 to %d", c.Partitions, MaxPartitions)
+		return errcode.Invalid("%d partitions: choose 1 to %d", c.Partitions, MaxPartitions)
 	case c.ReplicationFactor < 1:
-		return invalid("replication factor %d: choose 1 or more", c.ReplicationFactor)
+		return errcode.Invalid("replication factor %d: choose 1 or more", c.ReplicationFactor)
 	case c.MinInSyncReplicas < 1 || c.MinInSyncReplicas > c.ReplicationFactor:
-		return invalid("min in-sync replicas %d: choose 1 to the replication factor, %d", c.MinInSyncReplicas, c.ReplicationFactor)
+		return errcode.Invalid("min in-sync replicas %d: choose 1 to the replication factor, %d", c.MinInSyncReplicas, c.ReplicationFactor)
 	case c.SyncInterval < SyncAlways:
-		return invalid("sync interval %v: choose SyncAlways or a positive time", c.SyncInterval)
+		return errcode.Invalid("sync interval %v: choose SyncAlways or a positive time", c.SyncInterval)
 	case c.SegmentBytes < minSizeSetting:
-		return invalid("segment size %d: choose at least %d bytes", c.SegmentBytes, minSizeSetting)
+		return errcode.Invalid("segment size %d: choose at least %d bytes", c.SegmentBytes, minSizeSetting)
 	case c.MaxBatchBytes < minSizeSetting || c.MaxBatchBytes > log.MaxBatchBytes:
-		return invalid("batch size limit %d: choose %d to %d bytes", c.MaxBatchBytes, minSizeSetting, log.MaxBatchBytes)
+		return errcode.Invalid("batch size limit %d: choose %d to %d bytes", c.MaxBatchBytes, minSizeSetting, log.MaxBatchBytes)
 	case c.Retention < Forever:
-		return invalid("retention %v: choose Forever or a positive time", c.Retention)
+		return errcode.Invalid("retention %v: choose Forever or a positive time", c.Retention)
 	case c.RetentionBytes < Unlimited:
-		return invalid("retention size %d: choose Unlimited or a positive size", c.RetentionBytes)
+		return errcode.Invalid("retention size %d: choose Unlimited or a positive size", c.RetentionBytes)
 	case c.TombstoneRetention < Forever:
-		return invalid("tombstone retention %v: choose Forever or a positive time", c.TombstoneRetention)
+		return errcode.Invalid("tombstone retention %v: choose Forever or a positive time", c.TombstoneRetention)
 	}
 	return nil
 }
 
 func (c TopicConfig) syncsInBackground() bool { return c.SyncInterval > 0 }
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrInvalidConfig, fmt.Sprintf(format, args...))
-}

@@ -44,11 +44,3 @@ func (w *workers) next() *partition {
 	w.queue[0], w.queue = nil, w.queue[1:]
 	return p
 }
-
-// signal leaves a wake-up in a channel of capacity 1.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

@@ -15,6 +15,7 @@ import (
 	"github.com/replog/replog/internal/backoff"
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/rpc"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/internal/wire"
 )
 
@@ -42,7 +43,7 @@ func (s *Store) keepAdmitted() error {
 		}
 		becomeReady()
 		if answer.Again {
-			pause(s.ctx, tickInterval, nil)
+			wake.Await(s.ctx, nil, tickInterval)
 		} else if _, err := s.board.await(s.ctx, changed); err != nil {
 			return err
 		}
@@ -70,7 +71,7 @@ func (s *Store) seekAdmission() (*view, *admission, error) {
 			return v, answer, err
 		}
 		s.refusal.Store(&err)
-		pause(s.ctx, pace.Next(), v.stale)
+		wake.Await(s.ctx, v.stale, pace.Next())
 	}
 	return nil, nil, s.ctx.Err()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/replog/replog/internal/backoff"
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/rpc"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/replica"
 )
 
@@ -39,7 +40,7 @@ func ask[Req, Resp any](ctx context.Context, s *Store, m rpc.Method[Req, Resp], 
 }
 
 func (s *Store) withLeader(ctx context.Context, attempt func(context.Context, replica.NodeID) error) error {
-	ctx, release := either(ctx, s.ctx)
+	ctx, release := wake.Either(ctx, s.ctx)
 	defer release()
 	pace := backoff.Backoff{Min: 2 * time.Millisecond, Max: 100 * time.Millisecond}
 	for ctx.Err() == nil {
@@ -47,13 +48,13 @@ func (s *Store) withLeader(ctx context.Context, attempt func(context.Context, re
 		if err != nil {
 			break
 		}
-		during, release := either(ctx, v.leader.ctx)
+		during, release := wake.Either(ctx, v.leader.ctx)
 		err = attempt(during, v.leader.node)
 		release()
 		if err == nil || isAnswer(err) {
 			return err
 		}
-		pause(ctx, pace.Next(), v.leader.ctx.Done())
+		wake.Await(ctx, v.leader.ctx.Done(), pace.Next())
 	}
 	if s.ctx.Err() != nil {
 		return s.stopped()
@@ -90,17 +91,4 @@ func (s *Store) whileQuorumPossible(ctx context.Context, f func(context.Context)
 func isAnswer(err error) bool {
 	return errors.Is(err, controller.ErrConflict) || errors.Is(err, controller.ErrSessionEnded) ||
 		errors.Is(err, errcode.ErrInvalidConfig)
-}
-
-// either returns a context like ctx that also ends when other does.
-func either(ctx, other context.Context) (_ context.Context, release func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(other, cancel)
-	if other.Err() != nil {
-		cancel()
-	}
-	return ctx, func() {
-		stop()
-		cancel()
-	}
 }

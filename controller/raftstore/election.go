@@ -8,6 +8,7 @@ import (
 
 	"go.etcd.io/raft/v3"
 
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/transport"
 )
 
@@ -89,7 +90,7 @@ func (v *view) favourite(voters []memberID, term uint64) memberID {
 
 // handOver makes another voter lead, if this one does and the others can carry on without it.
 func (s *Store) handOver(ctx context.Context) {
-	ctx, release := either(ctx, s.ctx)
+	ctx, release := wake.Either(ctx, s.ctx)
 	defer release()
 	ctx, cancel := context.WithTimeout(ctx, electionTicks*tickInterval)
 	defer cancel()

@@ -10,6 +10,7 @@ import (
 	"github.com/replog/replog/internal/backoff"
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/rpc"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/replica"
 )
 
@@ -66,7 +67,7 @@ func (s *Store) follow(p *peer) {
 		if err == nil {
 			r := p.vet(st)
 			if s.post(p, r); r.err != nil && s.reroute(p) {
-				pause(p.ctx, pace.Next(), p.woken)
+				wake.Await(p.ctx, p.woken, pace.Next())
 				req = s.greeting()
 				continue
 			}
@@ -80,7 +81,7 @@ func (s *Store) follow(p *peer) {
 		// A broken connection says little. The redial tells whether the voter is gone.
 		if broke := req.Run != 0 && errors.Is(err, errcode.ErrOutcomeUnknown); !broke {
 			s.post(p, report{err: err})
-			pause(p.ctx, pace.Next(), p.woken)
+			wake.Await(p.ctx, p.woken, pace.Next())
 			s.reroute(p)
 		}
 		req = s.greeting()
@@ -158,16 +159,5 @@ func (s *Store) makeUpForLosses() {
 		}
 	}:
 	default:
-	}
-}
-
-// pause waits for d, or less if ctx ends or early is ready.
-func pause(ctx context.Context, d time.Duration, early <-chan struct{}) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-early:
-	case <-ctx.Done():
 	}
 }

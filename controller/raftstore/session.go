@@ -12,6 +12,7 @@ import (
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/keyspace"
 	"github.com/replog/replog/internal/rpc"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/replica"
 )
 
@@ -103,7 +104,7 @@ func (se *session) keepAlive() {
 
 // askIn is ask for the lifetime of a session.
 func askIn[Req, Resp any](ctx context.Context, se *session, m rpc.Method[Req, Resp], local handler[Req, Resp], req *Req) (*Resp, error) {
-	ctx, release := either(ctx, se.ctx)
+	ctx, release := wake.Either(ctx, se.ctx)
 	defer release()
 	resp, err := ask(ctx, se.store, m, local, req)
 	if errors.Is(err, controller.ErrSessionEnded) || se.store.ctx.Err() != nil {

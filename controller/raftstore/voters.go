@@ -11,6 +11,7 @@ import (
 
 	"github.com/replog/replog/internal/backoff"
 	"github.com/replog/replog/internal/errcode"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/replica"
 )
 
@@ -90,7 +91,7 @@ func (s *Store) requestChange(ctx context.Context, req *voterChange) error {
 		if err != nil || answer == nil {
 			return err
 		}
-		if pause(ctx, pace.Next(), v.stale); ctx.Err() != nil {
+		if wake.Await(ctx, v.stale, pace.Next()); ctx.Err() != nil {
 			return fmt.Errorf("metadata quorum: %w: %w", ctx.Err(), answer)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/replog/replog/internal/errcode"
+	"github.com/replog/replog/internal/wake"
 )
 
 // Backoff yields pauses that double from Min up to Max, each shortened by up to a quarter at random.
@@ -30,12 +31,7 @@ func (b *Backoff) Wait(ctx context.Context) bool { return Sleep(ctx, b.Next()) }
 
 // Sleep waits for d or the end of ctx, and reports whether ctx is still alive.
 func Sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
+	wake.Await(ctx, nil, d)
 	return ctx.Err() == nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/replog/replog/internal/route"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/replica"
 )
 
@@ -116,7 +117,7 @@ func (r *Reader) dequeue(c *cursor) {
 	l.fetcher.heldBytes -= l.bytes
 	r.heldBytes -= l.bytes
 	for _, f := range r.fetchers {
-		signal(f.wake)
+		wake.Signal(f.wake)
 	}
 }
 
@@ -130,7 +131,7 @@ func (r *Reader) report(c *cursor, err error, resume *Start) {
 func (r *Reader) list(c *cursor) {
 	if !c.listed {
 		c.taker.ready.push(c)
-		signal(c.taker.arrived)
+		wake.Signal(c.taker.arrived)
 	}
 }
 
@@ -150,12 +151,4 @@ func (q *turns) push(c *cursor) {
 func (q *turns) pop() {
 	c := q.first
 	q.first, c.behind, c.listed = c.behind, nil, false
-}
-
-// signal leaves a token in a channel of capacity one.
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

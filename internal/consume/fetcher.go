@@ -12,6 +12,7 @@ import (
 	"github.com/replog/replog/internal/backoff"
 	"github.com/replog/replog/internal/protocol"
 	"github.com/replog/replog/internal/route"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/replica"
 )
 
@@ -40,7 +41,7 @@ func (f *fetcher) interrupt() {
 	if f.abort != nil {
 		f.abort()
 	}
-	signal(f.wake)
+	wake.Signal(f.wake)
 }
 
 func (r *Reader) fetcherFor(node replica.NodeID) *fetcher {

@@ -3,6 +3,7 @@ package consume
 import (
 	"time"
 
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/replica"
 )
 
@@ -56,7 +57,7 @@ func (r *Reader) SetSuspended(suspended bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.suspended = suspended
-	signal(r.shared.arrived)
+	wake.Signal(r.shared.arrived)
 }
 
 // SetDeadline has nothing handed out from t on. The taker looks at the clock itself, because after
@@ -66,7 +67,7 @@ func (r *Reader) SetDeadline(t time.Time) {
 	defer r.mu.Unlock()
 	if !r.attended.Before(r.deadline) {
 		for c := range r.cursors {
-			signal(c.taker.arrived)
+			wake.Signal(c.taker.arrived)
 		}
 	}
 	r.deadline = t

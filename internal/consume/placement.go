@@ -9,6 +9,7 @@ import (
 	"github.com/replog/replog/internal/backoff"
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/route"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/replica"
 )
 
@@ -159,7 +160,7 @@ func (r *Reader) place(c *cursor, sure bool) {
 		r.noteMissing(c)
 	case leader.ID == replica.NoNode:
 		c.trouble = replica.ErrNoLeader
-		signal(r.lost)
+		wake.Signal(r.lost)
 	default:
 		r.assign(c, r.fetcherFor(leader.ID))
 	}

@@ -7,6 +7,7 @@ package errcode
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 )
 
@@ -36,6 +37,11 @@ var (
 	ErrNotAuthorized  = New("not_authorized", "not authorized")
 	ErrUnavailable    = NewRetriable("unavailable", "node unavailable")
 )
+
+// Invalid returns an ErrInvalidConfig that says what is wrong.
+func Invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalidConfig, fmt.Sprintf(format, args...))
+}
 
 // Wire is an error as it travels: its text and the sentinels it matched.
 type Wire struct {

@@ -13,6 +13,7 @@ import (
 	"github.com/replog/replog/internal/consume"
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/protocol"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/replica"
 )
 
@@ -85,7 +86,7 @@ func (m *Member) extend(entries []entry, waiter func(outcome)) {
 		c.waiters = append(c.waiters, waiter)
 		m.waiters++
 	}
-	signal(m.queued)
+	wake.Signal(m.queued)
 }
 
 // submit queues what choose returns, and waits. The two happen under one hold of mu, so that
@@ -195,7 +196,7 @@ func (c *commit) context() (context.Context, context.CancelFunc) {
 	if c.ctx == nil {
 		return context.WithTimeout(c.term.ctx, asyncTimeout)
 	}
-	return both(c.ctx, c.term.ctx)
+	return wake.Either(c.ctx, c.term.ctx)
 }
 
 func (m *Member) whyEnded(ctx context.Context, c *commit, last error) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/replog/replog/internal/backoff"
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/protocol"
+	"github.com/replog/replog/internal/wake"
 )
 
 // beatsPerSession leaves three fifths of a session, at worst, for finding a new coordinator.
@@ -28,7 +29,7 @@ func (m *Member) heartbeats(t *term) {
 			m.lose(t, errLeaseEnded)
 			return
 		}
-		ctx, cancel := both(t.ctx, s.ctx)
+		ctx, cancel := wake.Either(t.ctx, s.ctx)
 		ctx, expire := context.WithDeadline(ctx, lease)
 		if sent, err := m.heartbeat(ctx, s.who, lease); m.heard(t, s, sent, err) {
 			backoff.Sleep(ctx, m.cfg.SessionTimeout/beatsPerSession)
@@ -60,7 +61,7 @@ func (m *Member) heard(t *term, s standing, sent time.Time, err error) (pause bo
 	switch {
 	case rebalancing && stable:
 		m.standing.outdated = true
-		signal(m.nudge)
+		wake.Signal(m.nudge)
 	case m.expelled(err), errors.Is(err, errcode.ErrNotAuthorized), stable && errors.Is(err, coordinator.ErrIllegalGeneration):
 		m.loseLocked(t, err)
 	}

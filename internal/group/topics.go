@@ -11,6 +11,7 @@ import (
 	"github.com/replog/replog/internal/consume"
 	"github.com/replog/replog/internal/protocol"
 	"github.com/replog/replog/internal/route"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/replica"
 )
 
@@ -154,7 +155,7 @@ func (m *Member) subscribe(all []*replica.Topic) {
 		_, subscribed := slices.BinarySearch(m.topics, tp.Topic)
 		return !subscribed
 	})
-	signal(m.nudge)
+	wake.Signal(m.nudge)
 }
 
 // followPattern keeps the subscription up with the topics, from the version that survey saw.
