@@ -35,8 +35,8 @@ var levels = [][]string{
 	{"internal/produce", "internal/consume", "internal/protocol/protocoltest"},
 	{"internal/group"},
 	{"."},
-	{"ext"},
-	{"replogtest"},
+	{"ext", "internal/history"},
+	{"replogtest", "internal/workload"},
 	{"cmd", "examples", "internal/scenarios", "internal/speed"},
 }
 

@@ -1,0 +1,68 @@
+package history
+
+import "iter"
+
+// checkAcknowledged requires each record that was acknowledged with acks=all to be where its
+// producer was told, and one with weaker acks to be there or nowhere.
+func (j *judge) checkAcknowledged() {
+	for s, final := range j.promised() {
+		at := place{final.Partition, s.Offset}
+		found, ok := final.at(s.Offset)
+		switch {
+		case ok && found.ID != s.ID:
+			j.reportf("acknowledged-missing", "%s was acknowledged at %s, which holds %s", s.ID, at, found.ID)
+		case ok || s.Offset < final.Start:
+		case s.Offset >= final.End || !j.compactable(final.Partition, Entry{s.Offset, s.Record}):
+			j.reportf("acknowledged-missing", "%s was acknowledged at %s, and is not in the log, which ends at %d", s.ID, at, final.End)
+		}
+	}
+	for _, seen := range j.committed {
+		s := j.sends[seen.ID]
+		if s != nil && s.Outcome == Written && s.Offset >= 0 && (s.Partition != seen.partition.Index || s.Offset != seen.offset) {
+			j.reportf("acknowledged-elsewhere", "%s was acknowledged at offset %d of partition %d, and %s has it at %s",
+				s.ID, s.Offset, s.Partition, seen.witness, seen.place)
+		}
+	}
+}
+
+// promised yields the sends that must have survived, each with its partition's final content.
+func (e *evidence) promised() iter.Seq2[*Send, *Log] {
+	logs := map[Partition]*Log{}
+	for p, l := range e.final {
+		logs[Partition{Topic: p.Topic, Index: p.Index}] = l
+	}
+	arrived := e.arrivals()
+	return func(yield func(*Send, *Log) bool) {
+		for i := range e.Sends {
+			s := &e.Sends[i]
+			topic, final := e.Topics[s.Topic], logs[Partition{Topic: s.Topic, Index: s.Partition}]
+			if s.Outcome != Written || !s.Durable || topic.MayFork || final == nil {
+				continue
+			}
+			if since, ok := arrived[producerOf{s.Producer, s.Topic}]; topic.Recreated && (!ok || s.Began < since) {
+				continue
+			}
+			if !yield(s, final) {
+				return
+			}
+		}
+	}
+}
+
+type producerOf struct{ producer, topic string }
+
+// arrivals returns when each producer is known to have been writing to the last topic of a name.
+// An acknowledgement does not say which topic of that name it is from.
+func (e *evidence) arrivals() map[producerOf]Tick {
+	arrived := map[producerOf]Tick{}
+	for at, seen := range e.committed {
+		s := e.sends[seen.ID]
+		if s == nil || s.Ended == 0 || e.final[at.partition] == nil {
+			continue
+		}
+		if k := (producerOf{s.Producer, s.Topic}); arrived[k] == 0 || s.Ended < arrived[k] {
+			arrived[k] = s.Ended
+		}
+	}
+	return arrived
+}

@@ -1,0 +1,33 @@
+package history
+
+// checkCommits requires that only owners commit, and that a stored offset is never lost or overtaken
+// by an older one.
+func (j *judge) checkCommits() {
+	for _, c := range j.StaleCommits {
+		if c.Accepted {
+			j.reportf("stale-commit", "a commit by %s was accepted, though %s", c.Member, c.Why)
+		}
+	}
+	for _, name := range sortedKeys(j.Groups) {
+		j.checkRewinds(name, j.Groups[name])
+	}
+}
+
+func (j *judge) checkRewinds(name string, g *Group) {
+	stored, commits := map[Partition]int64{}, g.Commits
+	for _, audit := range g.Audits {
+		for ; len(commits) > 0 && commits[0].Ended < audit.Began; commits = commits[1:] {
+			stored[commits[0].Partition] = max(stored[commits[0].Partition], commits[0].Next)
+		}
+		for p, want := range stored {
+			// A deleted topic takes its offsets with it.
+			if got, ok := audit.Next[p]; got < want && (ok || !j.Topics[p.Topic].Recreated) {
+				j.reportf("commit-rewound", "group %s had committed %d in %s, and later stood at %d", name, want, p, got)
+				stored[p] = got
+			}
+		}
+		for p, next := range audit.Next {
+			stored[p] = max(stored[p], next)
+		}
+	}
+}

@@ -1,0 +1,159 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/replog/replog"
+	"github.com/replog/replog/internal/backoff"
+	"github.com/replog/replog/internal/history"
+)
+
+const (
+	// callTimeout bounds one call to a cluster that may be in trouble.
+	callTimeout   = 3 * time.Second
+	maxPartitions = 4
+)
+
+// admin changes topics while they are in use. Faults may fail any of its calls.
+type admin struct {
+	w      *Workload
+	dice   dice
+	client *replog.Client
+}
+
+// change returns what it tried.
+type change func(context.Context, *topic) (string, error)
+
+func (w *Workload) startAdmin(d dice) {
+	a := &admin{w: w, dice: d, client: w.clients[clientCount-1]}
+	pause := pick(d, 1500*time.Millisecond, 3*time.Second, 8*time.Second)
+	w.writers.start(func(ctx context.Context) {
+		for backoff.Sleep(ctx, d.around(pause)) {
+			a.step(ctx, pick(d, w.topics...))
+		}
+	})
+}
+
+func (a *admin) step(ctx context.Context, t *topic) {
+	try := pick[change](a.dice, a.reassign, a.reassign, a.reassign, a.setFactor, a.cancelMoves, a.elect, a.grow, a.rebalance)
+	switch {
+	case t.rules.Recreated && a.dice.oneIn(2):
+		a.recreate(ctx, t)
+		return
+	case t.trimmed && a.dice.oneIn(2):
+		try = a.trim
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	what, err := try(ctx, t)
+	a.report(what, err)
+}
+
+func (a *admin) report(what string, err error) {
+	if err != nil {
+		a.w.notef("admin", "%s: %v", what, err)
+	} else {
+		a.w.notef("admin", "%s", what)
+	}
+}
+
+func (a *admin) partitionOf(t *topic) replog.TopicPartition {
+	return replog.TopicPartition{Topic: t.name, Partition: a.dice.Int32N(t.partitions.Load())}
+}
+
+// throttle lets a move take a few seconds, however much has been written.
+func (a *admin) throttle() replog.MoveOptions {
+	return replog.MoveOptions{BytesPerSecond: pick(a.dice, 0, 1<<10+10*int64(a.w.record.sendCount()))}
+}
+
+func (a *admin) reassign(ctx context.Context, t *topic) (string, error) {
+	tp, order, options := a.partitionOf(t), a.dice.Perm(len(a.w.cfg.Nodes)), a.throttle()
+	info, err := a.client.DescribeTopic(ctx, t.name)
+	if err != nil {
+		return "describe " + t.name, err
+	}
+	var to []replog.NodeID
+	for _, i := range order[:info.Config.ReplicationFactor] {
+		to = append(to, a.w.cfg.Nodes[i])
+	}
+	return fmt.Sprintf("move %s to %v at %d B/s", tp, to, options.BytesPerSecond),
+		a.client.Reassign(ctx, map[replog.TopicPartition][]replog.NodeID{tp: to}, options)
+}
+
+func (a *admin) setFactor(ctx context.Context, t *topic) (string, error) {
+	factor := a.dice.between(max(a.w.cfg.Budget.leastFactor(), t.config.MinInSyncReplicas), len(a.w.cfg.Nodes))
+	return fmt.Sprintf("set the factor of %s to %d", t.name, factor), a.client.SetReplicationFactor(ctx, t.name, factor, a.throttle())
+}
+
+func (a *admin) cancelMoves(ctx context.Context, _ *topic) (string, error) {
+	return "cancel all moves", a.client.CancelMoves(ctx)
+}
+
+func (a *admin) rebalance(ctx context.Context, _ *topic) (string, error) {
+	return "rebalance", a.client.Rebalance(ctx, a.throttle())
+}
+
+func (a *admin) elect(ctx context.Context, _ *topic) (string, error) {
+	return "elect preferred leaders", a.client.ElectPreferredLeaders(ctx)
+}
+
+func (a *admin) grow(ctx context.Context, t *topic) (string, error) {
+	total := t.partitions.Load() + 1
+	if total > maxPartitions || t.rules.Recreated {
+		return a.elect(ctx, t)
+	}
+	err := a.client.GrowTopic(ctx, t.name, int(total))
+	if err == nil {
+		t.partitions.Store(total)
+	}
+	return fmt.Sprintf("grow %s to %d", t.name, total), err
+}
+
+func (a *admin) trim(ctx context.Context, t *topic) (string, error) {
+	tp, kept := a.partitionOf(t), pick[int64](a.dice, 0, 1, 5)
+	end, err := a.client.EndOffset(ctx, tp)
+	if err != nil {
+		return fmt.Sprint("look up the end of ", tp), err
+	}
+	before := max(end.At-kept, 0)
+	err = a.client.DeleteRecords(ctx, tp, before)
+	a.w.record.update(func(h *history.History, _ history.Tick) {
+		h.Trims = append(h.Trims, history.Trim{Partition: partitionOf(tp, end.TopicID), Before: before, Confirmed: err == nil})
+	})
+	return fmt.Sprintf("delete the records of %s before %d", tp, before), err
+}
+
+// recreate sees each step through, unless the workload is stopped.
+func (a *admin) recreate(ctx context.Context, t *topic) {
+	began := a.w.record.now()
+	var info replog.TopicInfo
+	done := a.persist(ctx, "delete "+t.name, replog.ErrUnknownTopic, func(ctx context.Context) error { return a.client.DeleteTopic(ctx, t.name) }) &&
+		backoff.Sleep(ctx, a.dice.around(pick(a.dice, time.Millisecond, time.Second))) &&
+		a.persist(ctx, "create "+t.name, replog.ErrTopicExists, func(ctx context.Context) error { return a.client.CreateTopic(ctx, t.name, t.config) }) &&
+		a.persist(ctx, "describe "+t.name, nil, func(ctx context.Context) (err error) {
+			info, err = a.client.DescribeTopic(ctx, t.name)
+			return err
+		})
+	if done {
+		a.w.notef("admin", "%s is now %.6s", t.name, info.ID)
+		a.w.record.update(func(h *history.History, _ history.Tick) { h.Successors[info.ID] = began })
+	}
+}
+
+// persist repeats a call until it succeeds, or fails in the way that shows that an earlier try did.
+func (a *admin) persist(ctx context.Context, what string, already error, call func(context.Context) error) bool {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, callTimeout)
+		err := call(attempt)
+		cancel()
+		if a.report(what, err); err == nil || errors.Is(err, already) {
+			return true
+		}
+		if !backoff.Sleep(ctx, time.Second) {
+			return false
+		}
+	}
+}

@@ -1,0 +1,96 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/replog/replog"
+	"github.com/replog/replog/internal/backoff"
+	"github.com/replog/replog/internal/history"
+)
+
+// keyCount is small, so that compaction has much to do.
+const keyCount = 6
+
+// producer sends bursts of numbered records from one goroutine.
+type producer struct {
+	w       *Workload
+	dice    dice
+	name    string
+	sender  *replog.Producer
+	durable bool
+	// pipelined producers do not wait for a send's outcome.
+	pipelined bool
+	sent      int
+}
+
+// startProducer makes the first a patient one with acks=all, so that every run has promises to keep.
+func (w *Workload) startProducer(i int, d dice) error {
+	cfg := replog.ProducerConfig{DeliveryTimeout: 30 * time.Second, RetryBackoff: 25 * time.Millisecond}
+	if d.oneIn(4) {
+		cfg.Compression = pick(d, replog.Snappy, replog.Snappy, replog.Snappy, replog.LZ4, replog.Gzip, replog.Zstd)
+	}
+	cfg.Linger, cfg.BufferBytes = pick(d, 0, 0, 20*time.Millisecond), pick(d, 0, 16<<10)
+	if i > 0 {
+		cfg.Acks = pick(d, replog.AcksAll, replog.AcksAll, replog.AcksAll, replog.AcksLeader, replog.AcksLeader, replog.AcksNone)
+		cfg.DeliveryTimeout = pick(d, 300*time.Millisecond, 2*time.Second, 10*time.Second)
+		cfg.MaxRetries = pick(d, 0, 0, 0, 2, replog.NoRetries)
+	}
+	sender, err := w.clients[i%clientCount].NewProducer(cfg)
+	if err != nil {
+		return err
+	}
+	p := &producer{w: w, dice: d, name: fmt.Sprint("producer", i), sender: sender, durable: cfg.Acks == replog.AcksAll, pipelined: i == 0 || d.oneIn(2)}
+	w.notef(p.name, "on client %d: acks %v, pipelined %t, timeout %v, retries %d, linger %v, buffer %d, compression %v",
+		i%clientCount, cfg.Acks, p.pipelined, cfg.DeliveryTimeout, cfg.MaxRetries, cfg.Linger, cfg.BufferBytes, cfg.Compression)
+	w.producers = append(w.producers, p)
+	w.writers.start(p.run)
+	return nil
+}
+
+func (p *producer) run(ctx context.Context) {
+	for backoff.Sleep(ctx, p.dice.around(p.w.cfg.Pause)) {
+		t := pick(p.dice, p.w.topics...)
+		for n := p.dice.between(1, 4); n > 0 && ctx.Err() == nil; n-- {
+			p.send(ctx, t)
+			if p.pipelined && p.dice.oneIn(2) { // so that several batches are in flight
+				backoff.Sleep(ctx, p.dice.around(p.w.cfg.Pause/200+1))
+			}
+		}
+	}
+}
+
+func (p *producer) send(ctx context.Context, t *topic) {
+	record := p.compose(t)
+	m := replog.Message{Topic: t.name, Key: []byte(record.Key), Headers: []replog.Header{{Key: idHeader, Value: []byte(record.ID)}}}
+	if !record.Tombstone {
+		m.Value = []byte(record.Value)
+	}
+	if p.dice.oneIn(2) {
+		m.Partition = new(p.dice.Int32N(t.partitions.Load()))
+	}
+	ctx, cancel := context.WithTimeout(ctx, p.dice.around(pick(p.dice, time.Millisecond, 100*time.Millisecond, 2*time.Second, 2*time.Second)))
+	defer cancel()
+	recordEnd := p.w.record.beginSend(history.Send{Producer: p.name, Topic: t.name, Record: record, Durable: p.durable})
+	end := func(at replog.Position, err error) {
+		if recordEnd(at, err); err == nil && p.durable && p.w.cfg.OnAck != nil {
+			p.w.cfg.OnAck()
+		}
+	}
+	if !p.pipelined {
+		end(p.sender.Send(ctx, m))
+	} else if err := p.sender.SendAsync(ctx, m, end); err != nil {
+		end(replog.Position{}, err)
+	}
+}
+
+func (p *producer) compose(t *topic) history.Record {
+	p.sent++
+	r := history.Record{ID: fmt.Sprint(p.name, "#", p.sent), Key: fmt.Sprint("k", p.dice.IntN(keyCount))}
+	if r.Tombstone = t.rules.Compacted && p.dice.oneIn(4); !r.Tombstone {
+		r.Value = strings.Repeat(r.ID, p.dice.between(1, 12))
+	}
+	return r
+}
