@@ -133,7 +133,7 @@ func (r *rig) playLeader(message leaderMessage, batches []byte) {
 			message.Chunks[i].Ticket += asked.Fetches[0].Ticket
 		}
 		_ = rpc.Send(stream, &message, batches)
-		signal(answered)
+		answered <- struct{}{}
 		<-ctx.Done()
 	})
 	r.t.Cleanup(func() { _ = acceptor.Close() })
