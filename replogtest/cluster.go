@@ -2,18 +2,16 @@
 //
 // A cluster opens no port and no file. It works inside a testing/synctest bubble, where its
 // timeouts take no real time, and outside one. Methods that can fail do so through the test, so
-// call them from the test's goroutine.
+// call them from the test's goroutine. Start and Stop may also run on another, so that a fault can
+// strike a node in the middle of either.
 package replogtest
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/replog/replog"
@@ -33,6 +31,12 @@ type Config struct {
 	Quorum bool
 	// Configure is called for each node before each start.
 	Configure func(*replog.Config)
+	// Seed decides what each power loss keeps and which bits FlipBit picks. It does not fix the order
+	// in which goroutines run. Default: a random one.
+	Seed uint64
+	// BeforeDiskOp is called before every operation on a node's disk, on the node's goroutine. It
+	// may sleep, or tell the test that the moment for a fault has come.
+	BeforeDiskOp func(id replog.NodeID, op log.Op, name string)
 }
 
 // Cluster is a running cluster. Its nodes log warnings and errors to the test's output.
@@ -47,42 +51,8 @@ type Cluster struct {
 	mu      sync.Mutex // guards these and the machines
 	clients map[*replog.Client]string
 	dials   int
-	cuts    map[[2]replog.NodeID]bool
-}
-
-// machine is what outlasts a node's process.
-type machine struct {
-	id       replog.NodeID
-	storage  *log.MemStorage
-	isolated bool
-	blank    bool // its disk has not been part of the cluster yet
-	process  *process
-}
-
-// process is one run of a node.
-type process struct {
-	node *replog.Node
-	cfg  replog.Config
-	link *memstore.Link // nil with Config.Quorum
-	out  io.Writer
-	dead atomic.Bool
-}
-
-// Write passes on the node's log until it is killed. What it says after that, no dead process would.
-func (p *process) Write(line []byte) (int, error) {
-	if p.dead.Load() {
-		return len(line), nil
-	}
-	return p.out.Write(line)
-}
-
-func (p *process) stopped() bool {
-	select {
-	case <-p.node.Done():
-		return true
-	default:
-		return false
-	}
+	cuts    map[[2]replog.NodeID]bool // by Cut or Mute
+	random  *rand.Rand
 }
 
 func host(id replog.NodeID) string { return fmt.Sprintf("node%d", id) }
@@ -98,16 +68,19 @@ func NewCluster(t testing.TB, cfg Config) *Cluster {
 	c := &Cluster{
 		t: t, cfg: cfg, network: transport.NewNetwork(),
 		clients: map[*replog.Client]string{}, cuts: map[[2]replog.NodeID]bool{},
+		random: rand.New(rand.NewPCG(cmp.Or(cfg.Seed, rand.Uint64()), 0)),
 	}
 	if !cfg.Quorum {
 		c.store = memstore.New()
 	}
 	for i := range cfg.Nodes {
-		c.machines = append(c.machines, &machine{id: replog.NodeID(i + 1), storage: log.NewMemStorage(), blank: true})
+		m := &machine{id: replog.NodeID(i + 1), blank: true, diskChanged: make(chan struct{})}
+		c.mount(m, log.NewMemStorage())
+		c.machines = append(c.machines, m)
 	}
 	t.Cleanup(c.close)
 	for _, m := range c.machines {
-		c.start(m)
+		c.mustStart(m)
 	}
 	for _, m := range c.machines {
 		c.awaitReady(m)
@@ -121,14 +94,7 @@ func (c *Cluster) close() {
 	for _, client := range c.allClients() {
 		_ = client.Close() // A test may well end with sends that cannot be delivered.
 	}
-	for _, m := range c.machines {
-		if p := c.processOf(m); p != nil {
-			p.dead.Store(true)
-		}
-	}
-	for _, m := range c.machines {
-		c.crash(m, c.network.Kill, (*log.MemStorage).Kill)
-	}
+	c.crash(c.machines, c.network.Kill, (*log.MemStorage).Kill)
 	if c.store != nil {
 		_ = c.store.Close()
 	}
@@ -140,42 +106,6 @@ func (c *Cluster) voters() map[replog.NodeID]string {
 		voters[m.id] = addr(m.id)
 	}
 	return voters
-}
-
-func (c *Cluster) start(m *machine) {
-	c.t.Helper()
-	p := &process{out: c.t.Output()}
-	p.cfg = replog.Config{
-		ID: m.id, Dirs: []string{"data"}, Addr: addr(m.id),
-		Transport: c.network.Host(host(m.id)), Storage: c.Storage(m.id),
-		TopicDefaults: replog.TopicConfig{ReplicationFactor: min(3, c.cfg.Nodes)},
-		Logger:        slog.New(slog.NewTextHandler(p, &slog.HandlerOptions{Level: slog.LevelWarn})),
-	}
-	if int(m.id) <= len(c.cfg.Racks) {
-		p.cfg.Rack = c.cfg.Racks[m.id-1]
-	}
-	if c.cfg.Quorum {
-		p.cfg.Voters = c.voters()
-	} else {
-		p.link = c.store.Link()
-		p.cfg.Store = p.link
-		if c.isIsolated(m.id) {
-			p.link.Cut()
-		}
-	}
-	if c.cfg.Configure != nil {
-		c.cfg.Configure(&p.cfg)
-	}
-	if p.cfg.TopicDefaults.ReplicationFactor == 0 { // Configure may have replaced the whole struct.
-		p.cfg.TopicDefaults.ReplicationFactor = min(3, c.cfg.Nodes)
-	}
-	var err error
-	if p.node, err = replog.Start(context.Background(), p.cfg); err != nil {
-		c.t.Fatalf("replogtest: starting node %d: %v", m.id, err)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	m.process = p
 }
 
 func (c *Cluster) machine(id replog.NodeID) *machine {
@@ -208,8 +138,8 @@ func (c *Cluster) Node(id replog.NodeID) *replog.Node {
 	return p.node
 }
 
-// Storage returns a node's disk, to fill it, stall it or make it fail. Kill, PowerOff and Wipe
-// replace it.
+// Storage returns a node's disk. Kill, PowerOff and Wipe replace it. Until then, an interceptor set
+// on it takes the place of BreakDisk and Config.BeforeDiskOp.
 func (c *Cluster) Storage(id replog.NodeID) *log.MemStorage {
 	c.t.Helper()
 	m := c.machine(id)
@@ -258,82 +188,4 @@ func (c *Cluster) allClients() (clients []*replog.Client) {
 		clients = append(clients, client)
 	}
 	return clients
-}
-
-// Stop is a controlled shutdown of a node. Like Kill and PowerOff, it accepts a node that has stopped.
-func (c *Cluster) Stop(id replog.NodeID) {
-	c.t.Helper()
-	if p := c.detach(c.machine(id)); p != nil {
-		if err := p.node.Close(); err != nil {
-			c.t.Logf("replogtest: stopping node %d: %v", id, err)
-		}
-	}
-}
-
-// Kill ends a node's process. What it wrote survives, and its peers find its port closed.
-func (c *Cluster) Kill(id replog.NodeID) {
-	c.t.Helper()
-	c.crash(c.machine(id), c.network.Kill, (*log.MemStorage).Kill)
-}
-
-// PowerOff ends a node's machine. What it had not synced is lost or torn, and its peers hear nothing.
-func (c *Cluster) PowerOff(id replog.NodeID) {
-	c.t.Helper()
-	c.crash(c.machine(id), c.network.PowerOff, func(s *log.MemStorage) *log.MemStorage { return s.PowerOff(rand.Uint64()) })
-}
-
-func (c *Cluster) detach(m *machine) *process {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	p := m.process
-	m.process = nil
-	return p
-}
-
-// crash takes away a node's network, store and disk first, so that nothing it does on its way out
-// has any effect.
-func (c *Cluster) crash(m *machine, unplug func(host string), afterwards func(*log.MemStorage) *log.MemStorage) {
-	p := c.detach(m)
-	if p != nil {
-		p.dead.Store(true)
-		if p.link != nil {
-			p.link.Cut()
-		}
-	}
-	unplug(host(m.id))
-	storage := afterwards(c.Storage(m.id))
-	c.mu.Lock()
-	m.storage = storage
-	c.mu.Unlock()
-	if p != nil {
-		ctx, cancel := context.WithCancel(context.Background())
-		cancel()
-		_ = p.node.Shutdown(ctx) // fails, since its disk is gone
-	}
-}
-
-// Wipe gives a stopped node empty disks.
-func (c *Cluster) Wipe(id replog.NodeID) {
-	c.t.Helper()
-	m := c.machine(id)
-	if c.isRunning(m) {
-		c.t.Fatalf("replogtest: node %d must be stopped before it is wiped", id)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	m.storage, m.blank = log.NewMemStorage(), true
-}
-
-// Restart starts a stopped node and, if the store and a controller can answer it, waits until it
-// is ready.
-func (c *Cluster) Restart(id replog.NodeID) {
-	c.t.Helper()
-	m := c.machine(id)
-	if c.isRunning(m) {
-		c.t.Fatalf("replogtest: node %d is running already", id)
-	}
-	c.start(m)
-	if c.canBeReady(m) {
-		c.awaitReady(m)
-	}
 }

@@ -25,8 +25,8 @@ func (c *Cluster) Isolate(id replog.NodeID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	m.isolated = true
-	if m.process != nil && m.process.link != nil {
-		m.process.link.Cut()
+	if m.latest.link != nil {
+		m.latest.link.Cut()
 	}
 }
 
@@ -44,6 +44,37 @@ func (c *Cluster) Cut(from, to replog.NodeID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.cuts[[2]replog.NodeID{from, to}] = true
+}
+
+// Mute holds back the replies on the connections that from dials to to, until Heal. The requests
+// still take effect.
+func (c *Cluster) Mute(from, to replog.NodeID) {
+	c.t.Helper()
+	c.network.Mute(host(c.machine(from).id), host(c.machine(to).id))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cuts[[2]replog.NodeID{from, to}] = true
+}
+
+// Delay makes bytes take d to travel between a node and any other node or client, each way, until
+// Heal. Between two delayed nodes the longer delay counts.
+func (c *Cluster) Delay(id replog.NodeID, d time.Duration) {
+	c.t.Helper()
+	name := host(c.machine(id).id)
+	c.network.Delay(name, "", d)
+	c.network.Delay("", name, d)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.machines[id-1].delay = d
+}
+
+// ResetConnections breaks a node's connections to other nodes and to clients, and drops the bytes
+// that were on their way. New connections work.
+func (c *Cluster) ResetConnections(id replog.NodeID) {
+	c.t.Helper()
+	name := host(c.machine(id).id)
+	c.network.Reset(name, "")
+	c.network.Reset("", name)
 }
 
 // IsolateClient silently cuts a client of this cluster from every node, until Heal.
@@ -70,34 +101,39 @@ func (c *Cluster) clientHost(client *replog.Client) string {
 	return name
 }
 
-// Heal ends every Isolate, Cut, IsolateClient and DropReplies.
+// Heal ends every Isolate, Cut, Mute, Delay, IsolateClient and DropReplies.
 func (c *Cluster) Heal() {
 	c.network.Heal()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	clear(c.cuts)
 	for _, m := range c.machines {
-		m.isolated = false
-		if m.process != nil && m.process.link != nil {
-			m.process.link.Heal()
+		m.isolated, m.delay = false, 0
+		if p := m.latest; p != nil && p.link != nil && !p.silent.Load() {
+			p.link.Heal()
 		}
 	}
 }
 
 // ExpireSession has the store drop a running node's registration, as after a long pause. The node
 // then registers again. If a controller can be asked, ExpireSession waits until it has noticed.
+// An embedded quorum that other faults hamper gets one second to do its part, and may fail to.
 func (c *Cluster) ExpireSession(id replog.NodeID) {
 	c.t.Helper()
 	image, _ := c.Node(id).Broker().Metadata()
 	before := nodeIn(image, id)
+	p, answerable := c.processOf(c.machine(id)), c.canBeReady(c.machine(id))
 	ctx, cancel := c.patience()
 	defer cancel()
-	if p := c.processOf(c.machine(id)); p.link != nil {
+	if !answerable {
+		defer time.AfterFunc(time.Second, cancel).Stop()
+	}
+	if p.link != nil {
 		p.link.Expire()
-	} else if err := c.deleteRegistration(ctx, p.cfg); err != nil {
+	} else if err := c.deleteRegistration(ctx, p.cfg); err != nil && answerable {
 		c.t.Fatalf("replogtest: expiring the session of node %d: %v", id, err)
 	}
-	if !c.canBeReady(c.machine(id)) {
+	if !answerable {
 		return
 	}
 	c.await(fmt.Sprintf("the controller to miss node %d", id), func(image *controller.Image) error {

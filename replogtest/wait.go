@@ -14,6 +14,9 @@ import (
 	"github.com/replog/replog/replica"
 )
 
+// harmlessDelay is a Delay that is far from every timeout.
+const harmlessDelay = 10 * time.Millisecond
+
 // patience bounds a wait well above the timeouts that the nodes may have to sit out.
 func (c *Cluster) patience() (context.Context, context.CancelFunc) {
 	var longest time.Duration
@@ -33,6 +36,9 @@ func (c *Cluster) canBeReady(m *machine) bool {
 	for _, other := range c.machines {
 		// The controller may be the node that is out of reach, and a cut may part the quorum.
 		if c.cuts[[2]replog.NodeID{m.id, other.id}] || c.cfg.Quorum && len(c.cuts) > 0 {
+			return false
+		}
+		if other.delay > harmlessDelay || other.fault != (DiskFault{}) {
 			return false
 		}
 		_, votes := voters[other.id]
