@@ -109,11 +109,14 @@ func (l *Log) checkReplicated(batches []byte, end int64, epoch int32) error {
 // write stores checked batches that follow the offset end. It needs the writing turn.
 func (l *Log) write(batches []byte, end int64) error {
 	f, pos := l.roomFor(int64(len(batches)))
+	stored := l.dir.files.buffer() // The caller may read its bytes while the write hangs.
+	defer l.dir.files.buffers.Put(stored)
+	*stored = appendStored((*stored)[:0], batches)
 	var err error
 	if f != nil {
-		err = f.appendAt(batches, pos)
+		err = f.appendAt(*stored, pos)
 	} else {
-		f, err = l.roll(batches, end)
+		f, err = l.roll(*stored, end)
 	}
 	if err != nil {
 		return err

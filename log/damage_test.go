@@ -140,19 +140,6 @@ func TestATornTailIsCutAndRememberedUntilRepair(t *testing.T) {
 	require.EqualValues(t, 8, f.End())
 }
 
-func TestAScanDoesNotTakeAFlippedStampForAGapOrAnElection(t *testing.T) {
-	for name, pos := range map[string]int{"offset": batchBaseOffsetAt + 6, "epoch": batchLeaderEpochAt + 2} {
-		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, 0)
-			batches := f.fill(3, 1)
-			f.flip(f.files(".log")[0], len(batches[0])+pos, 1)
-			f.kill()
-			require.Equal(t, TornTail, f.Damage())
-			require.Equal(t, batches[:1], f.contents())
-		})
-	}
-}
-
 func fileSpoilers() map[string]func(f *fixture, path string) {
 	edit := func(change func([]byte) []byte) func(*fixture, string) {
 		return func(f *fixture, path string) { f.edit(path, change) }

@@ -7,6 +7,8 @@ import "sync"
 // with nothing to sync; when every file is in use, calls wait for one. It is safe for concurrent use
 // and needs no closing.
 type FileCache struct {
+	buffers sync.Pool // of *[]byte, for writes, so that an idle log holds none
+
 	maxOpen int
 
 	mu      sync.Mutex
@@ -63,4 +65,11 @@ func (c *FileCache) victim() *segmentFile {
 		}
 	}
 	return best
+}
+
+func (c *FileCache) buffer() *[]byte {
+	if buf, ok := c.buffers.Get().(*[]byte); ok {
+		return buf
+	}
+	return new([]byte)
 }

@@ -238,7 +238,7 @@ func (r *reader) verify(b Batch) bool {
 		base = index[r.entry].offset
 		r.entry++
 	}
-	return b.BaseOffset() == base && r.epochs.agrees(base, b.LeaderEpoch()) && b.Verify() == nil
+	return b.BaseOffset() == base && r.epochs.agrees(base, b.LeaderEpoch()) && b.restore()
 }
 
 func (r *reader) damage() error { return &damageError{r.expect, r.segment.base} }

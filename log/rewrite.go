@@ -114,7 +114,7 @@ func (p *compactor) copy(out *segmentWriter, b Batch, next int64) error {
 		}
 	}
 	out.add(infoOf(b))
-	if out.buf = append(out.buf, b...); len(out.buf) < scanChunkBytes {
+	if out.buf = appendStored(out.buf, b); len(out.buf) < scanChunkBytes {
 		return nil
 	}
 	return out.flush(out.size-out.synced >= rewriteSyncBytes)

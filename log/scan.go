@@ -39,10 +39,6 @@ type scan struct {
 	epoch     int32
 	bound     int64 // no batch may pass this offset
 	accept    func(batchInfo)
-
-	// Offset and epoch lie outside the CRC, and a flipped bit can pass for a gap or a new epoch. So a
-	// batch is held back until the next has had the chance to expose it.
-	held batchInfo
 }
 
 // run accepts batches up to the first damage, and reports whether it got through the whole file.
@@ -56,7 +52,7 @@ func (s *scan) run(ctx context.Context) (whole bool, err error) {
 			}
 		}
 		if int64(len(window)) >= need {
-			if b := Batch(window[:need]); b.Verify() != nil || !s.offer(infoOf(b)) {
+			if b := Batch(window[:need]); !b.restore() || !s.offer(infoOf(b)) {
 				break
 			}
 			window, s.pos = window[need:], s.pos+need
@@ -74,29 +70,14 @@ func (s *scan) run(ctx context.Context) (whole bool, err error) {
 			break
 		}
 	}
-	s.release()
 	return s.pos == s.size, nil
 }
 
 func (s *scan) offer(b batchInfo) bool {
-	if held := s.held; held.size > 0 && !b.follows(held.next, held.epoch) {
-		// If b would fit had the held batch not jumped, there is no telling which of them is wrong.
-		if b.follows(s.next+held.next-held.base, s.epoch) && b.epoch > 0 {
-			s.held = batchInfo{}
-		}
-		return false
-	}
-	s.release()
 	if !b.follows(s.next, s.epoch) || b.next > s.bound {
 		return false
 	}
-	s.held = b
+	s.accept(b)
+	s.next, s.epoch = b.next, b.epoch
 	return true
-}
-
-func (s *scan) release() {
-	if s.held.size > 0 {
-		s.accept(s.held)
-		s.next, s.epoch, s.held = s.held.next, s.held.epoch, batchInfo{}
-	}
 }

@@ -43,7 +43,7 @@ func (b batchInfo) follows(end int64, epoch int32) bool {
 }
 
 // indexEntry locates a batch. A segment's first batch has one, and so has each that follows a gap in
-// the offsets. Readers can therefore check every base offset, which the CRC does not cover.
+// the offsets. Readers therefore know every base offset, and notice a whole batch in the wrong place.
 type indexEntry struct {
 	offset, pos    int64
 	maxMilliBefore int64
