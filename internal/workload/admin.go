@@ -11,11 +11,7 @@ import (
 	"github.com/replog/replog/internal/history"
 )
 
-const (
-	// callTimeout bounds one call to a cluster that may be in trouble.
-	callTimeout   = 3 * time.Second
-	maxPartitions = 4
-)
+const maxPartitions = 4
 
 // admin changes topics while they are in use. Faults may fail any of its calls.
 type admin struct {
@@ -29,7 +25,7 @@ type change func(context.Context, *topic) (string, error)
 
 func (w *Workload) startAdmin(d dice) {
 	a := &admin{w: w, dice: d, client: w.clients[clientCount-1]}
-	pause := pick(d, 1500*time.Millisecond, 3*time.Second, 8*time.Second)
+	pause := w.beats(pick(d, 2, 5, 12))
 	w.writers.start(func(ctx context.Context) {
 		for backoff.Sleep(ctx, d.around(pause)) {
 			a.step(ctx, pick(d, w.topics...))
@@ -46,7 +42,7 @@ func (a *admin) step(ctx context.Context, t *topic) {
 	case t.trimmed && a.dice.oneIn(2):
 		try = a.trim
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := a.w.bounded(ctx)
 	defer cancel()
 	what, err := try(ctx, t)
 	a.report(what, err)
@@ -131,7 +127,7 @@ func (a *admin) recreate(ctx context.Context, t *topic) {
 	began := a.w.record.now()
 	var info replog.TopicInfo
 	done := a.persist(ctx, "delete "+t.name, replog.ErrUnknownTopic, func(ctx context.Context) error { return a.client.DeleteTopic(ctx, t.name) }) &&
-		backoff.Sleep(ctx, a.dice.around(pick(a.dice, time.Millisecond, time.Second))) &&
+		backoff.Sleep(ctx, a.dice.around(pick(a.dice, time.Millisecond, a.w.beats(2)))) &&
 		a.persist(ctx, "create "+t.name, replog.ErrTopicExists, func(ctx context.Context) error { return a.client.CreateTopic(ctx, t.name, t.config) }) &&
 		a.persist(ctx, "describe "+t.name, nil, func(ctx context.Context) (err error) {
 			info, err = a.client.DescribeTopic(ctx, t.name)
@@ -146,13 +142,13 @@ func (a *admin) recreate(ctx context.Context, t *topic) {
 // persist repeats a call until it succeeds, or fails in the way that shows that an earlier try did.
 func (a *admin) persist(ctx context.Context, what string, already error, call func(context.Context) error) bool {
 	for {
-		attempt, cancel := context.WithTimeout(ctx, callTimeout)
+		attempt, cancel := a.w.bounded(ctx)
 		err := call(attempt)
 		cancel()
 		if a.report(what, err); err == nil || errors.Is(err, already) {
 			return true
 		}
-		if !backoff.Sleep(ctx, time.Second) {
+		if !backoff.Sleep(ctx, a.w.beats(2)) {
 			return false
 		}
 	}

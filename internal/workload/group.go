@@ -35,7 +35,7 @@ func (w *Workload) startGroup(i int, d dice) {
 		w.consumers.start(func(ctx context.Context) { g.fill(ctx, fmt.Sprint(g.name, ".", seat), d) })
 	}
 	w.writers.start(func(ctx context.Context) {
-		for backoff.Sleep(ctx, d.around(time.Second)) {
+		for backoff.Sleep(ctx, d.around(w.beats(4))) {
 			_, _ = g.audit(ctx, pick(d, w.clients...)) // faults may keep it from an answer
 		}
 	})
@@ -54,8 +54,8 @@ func (g *group) fill(ctx context.Context, seat string, d dice) {
 			g.w.record.surprise(seat, err)
 			return
 		}
-		m.workFor(ctx, churn, d.around(12*time.Second))
-		if hang := d.around(3 * time.Second); d.oneIn(3) {
+		m.workFor(ctx, churn, d.around(g.w.beats(20)))
+		if hang := d.around(g.w.beats(6)); d.oneIn(3) {
 			g.w.notef(m.name, "hangs")
 			g.w.consumers.start(func(context.Context) {
 				backoff.Sleep(churn, hang)
@@ -64,13 +64,13 @@ func (g *group) fill(ctx context.Context, seat string, d dice) {
 		} else {
 			m.close()
 		}
-		backoff.Sleep(churn, d.around(pick(d, 10*time.Millisecond, 2*time.Second)))
+		backoff.Sleep(churn, d.around(pick(d, 10*time.Millisecond, g.w.beats(4))))
 	}
 }
 
 // audit records and returns the group's committed offsets.
 func (g *group) audit(ctx context.Context, client *replog.Client) (positions, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := g.w.bounded(ctx)
 	defer cancel()
 	audit := history.Audit{Began: g.w.record.now(), Next: map[history.Partition]int64{}}
 	committed, err := client.CommittedOffsets(ctx, g.name)

@@ -47,9 +47,9 @@ func (g *group) join(name, instance string, d dice) (_ *member, err error) {
 	defer close(m.created)
 	cfg := replog.ConsumerConfig{
 		Group: g.name, Topics: namesOf(g.topics), InstanceID: instance, Assignors: []replog.Assignor{g.assignor},
-		ManualCommit: m.style.manual, AutoCommitInterval: pick(d, 300*time.Millisecond, 2*time.Second), MaxPollRecords: pick(d, 3, 0),
-		SessionTimeout: pick(d, 2*time.Second, 6*time.Second), MaxPollInterval: pick(d, 3*time.Second, 10*time.Second),
-		RevokeTimeout: pick(d, 100*time.Millisecond, time.Second), OnLost: m.lost,
+		ManualCommit: m.style.manual, AutoCommitInterval: g.w.beats(pick(d, 1, 4)), MaxPollRecords: pick(d, 3, 0),
+		SessionTimeout: g.w.beats(pick(d, 6, 12)), MaxPollInterval: g.w.beats(pick(d, 6, 20)),
+		RevokeTimeout: pick(d, 20*time.Millisecond, g.w.beats(2)), OnLost: m.lost,
 		OnAssigned: func(_ context.Context, tps []replog.TopicPartition) { g.w.notef(name, "is assigned %v", tps) },
 	}
 	if other := pickAssignor(d); d.oneIn(4) && other.Name() != g.assignor.Name() {
@@ -174,8 +174,8 @@ func (m *member) stall() time.Duration {
 	if m.w.writers.ctx.Err() != nil || !m.dice.oneIn(8) {
 		return 0
 	}
-	if m.dice.around(15*time.Second) < 2*m.w.cfg.Pause {
-		return m.dice.around(3 * time.Second)
+	if m.dice.around(m.w.beats(10)) < 2*m.w.cfg.Pause {
+		return m.dice.around(m.w.beats(6))
 	}
 	return m.dice.around(m.w.cfg.Pause/4 + 1)
 }
@@ -183,7 +183,7 @@ func (m *member) stall() time.Duration {
 // insist repeats a commit until it is stored, or is for somebody else to make.
 func (m *member) insist(ctx context.Context, commit func(context.Context) error) {
 	for {
-		attempt, cancel := context.WithTimeout(ctx, time.Second)
+		attempt, cancel := m.w.bounded(ctx)
 		err := commit(attempt)
 		timedOut := attempt.Err() != nil
 		cancel()
@@ -210,7 +210,7 @@ func (m *member) committed(next positions, err error) error {
 
 func (m *member) revoked(ctx context.Context, tps []replog.TopicPartition) {
 	<-m.created
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := m.w.bounded(ctx)
 	defer cancel()
 	m.w.notef(m.name, "gives up %v; commit: %v", tps, m.consumer.Commit(ctx))
 }
@@ -219,7 +219,7 @@ func (m *member) revoked(ctx context.Context, tps []replog.TopicPartition) {
 func (m *member) lost(ctx context.Context, tps []replog.TopicPartition) {
 	<-m.created
 	m.w.notef(m.name, "has lost %v", tps)
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := m.w.bounded(ctx)
 	defer cancel()
 	m.w.record.staleCommit(m.name, fmt.Sprint("it had lost ", tps[0]), m.consumer.CommitOffsets(ctx, positions{tps[0]: {}}))
 }

@@ -28,14 +28,14 @@ type producer struct {
 
 // startProducer makes the first a patient one with acks=all, so that every run has promises to keep.
 func (w *Workload) startProducer(i int, d dice) error {
-	cfg := replog.ProducerConfig{DeliveryTimeout: 30 * time.Second, RetryBackoff: 25 * time.Millisecond}
+	cfg := replog.ProducerConfig{DeliveryTimeout: 30 * time.Second, RetryBackoff: w.beats(1) / 10}
 	if d.oneIn(4) {
 		cfg.Compression = pick(d, replog.Snappy, replog.Snappy, replog.Snappy, replog.LZ4, replog.Gzip, replog.Zstd)
 	}
 	cfg.Linger, cfg.BufferBytes = pick(d, 0, 0, 20*time.Millisecond), pick(d, 0, 16<<10)
 	if i > 0 {
 		cfg.Acks = pick(d, replog.AcksAll, replog.AcksAll, replog.AcksAll, replog.AcksLeader, replog.AcksLeader, replog.AcksNone)
-		cfg.DeliveryTimeout = pick(d, 300*time.Millisecond, 2*time.Second, 10*time.Second)
+		cfg.DeliveryTimeout = w.beats(pick(d, 1, 4, 20))
 		cfg.MaxRetries = pick(d, 0, 0, 0, 2, replog.NoRetries)
 	}
 	sender, err := w.clients[i%clientCount].NewProducer(cfg)
@@ -71,7 +71,7 @@ func (p *producer) send(ctx context.Context, t *topic) {
 	if p.dice.oneIn(2) {
 		m.Partition = new(p.dice.Int32N(t.partitions.Load()))
 	}
-	ctx, cancel := context.WithTimeout(ctx, p.dice.around(pick(p.dice, time.Millisecond, 100*time.Millisecond, 2*time.Second, 2*time.Second)))
+	ctx, cancel := context.WithTimeout(ctx, p.dice.around(pick(p.dice, time.Millisecond, 100*time.Millisecond, p.w.beats(4), p.w.beats(4))))
 	defer cancel()
 	recordEnd := p.w.record.beginSend(history.Send{Producer: p.name, Topic: t.name, Record: record, Durable: p.durable})
 	end := func(at replog.Position, err error) {

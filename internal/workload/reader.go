@@ -57,7 +57,7 @@ func (r *reader) run(ctx context.Context) {
 			r.explain(ctx, err)
 		}
 		if r.slow && r.dice.oneIn(4) {
-			backoff.Sleep(r.w.writers.ctx, r.dice.around(3*time.Second))
+			backoff.Sleep(r.w.writers.ctx, r.dice.around(r.w.beats(6)))
 		}
 	}
 }

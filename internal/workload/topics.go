@@ -70,7 +70,7 @@ func trimmedTopic(d dice, cfg Config) *topic {
 	case 0:
 		t.rules.Expires, t.config.RetentionBytes = true, 2<<10
 	case 1:
-		t.rules.Expires, t.config.Retention = true, 5*time.Second
+		t.rules.Expires, t.config.Retention = true, 2*time.Second
 	}
 	t.trimmed = true
 	return t

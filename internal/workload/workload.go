@@ -29,7 +29,8 @@ type Config struct {
 	OnAck func()
 	// Timeline defaults to one that nobody reads.
 	Timeline *history.Timeline
-	// Pause is the mean pause between a producer's bursts. Default: 500 ms.
+	// Pause is the mean pause between a producer's bursts. Down to 125 ms, it also sets the pace of
+	// the other clients and their timeouts. Default: 500 ms.
 	Pause  time.Duration
 	Budget Budget
 }
@@ -166,6 +167,16 @@ func (w *Workload) Close() {
 
 // History returns what has been recorded. Call it after Close, or after Settle has succeeded.
 func (w *Workload) History() *history.History { return &w.record.history }
+
+// beats returns a time in proportion to the run's pace.
+func (w *Workload) beats(n int) time.Duration {
+	return time.Duration(n) * max(w.cfg.Pause, 125*time.Millisecond)
+}
+
+// bounded is for one call to a cluster that may be in trouble.
+func (w *Workload) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, w.beats(6))
+}
 
 func (w *Workload) notef(actor, format string, args ...any) {
 	w.cfg.Timeline.Notef(actor, format, args...)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/replog/replog"
 	"github.com/replog/replog/coordinator"
@@ -26,7 +25,7 @@ type zombie struct {
 func (w *Workload) startZombie(d dice) {
 	z := &zombie{w: w, dice: d, who: coordinator.Membership{Group: zombieName}}
 	w.writers.start(func(ctx context.Context) {
-		for backoff.Sleep(ctx, d.around(2*time.Second)) {
+		for backoff.Sleep(ctx, d.around(w.beats(10))) {
 			// A node that is not the coordinator refuses at once, and one that has been replaced is worth trying.
 			for _, b := range w.cfg.Brokers() {
 				z.visit(ctx, b)
@@ -36,7 +35,7 @@ func (w *Workload) startZombie(d dice) {
 }
 
 func (z *zombie) visit(ctx context.Context, b *replog.Broker) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := z.w.bounded(ctx)
 	defer cancel()
 	if z.former.Generation == 0 || z.dice.oneIn(2) {
 		z.rejoin(ctx, b)
@@ -55,7 +54,7 @@ func (z *zombie) visit(ctx context.Context, b *replog.Broker) {
 func (z *zombie) rejoin(ctx context.Context, b *replog.Broker) {
 	z.joins++
 	joined, err := b.JoinGroup(ctx, coordinator.JoinRequest{
-		Membership: z.who, ProtocolType: zombieName, SessionTimeout: 10 * time.Second, RebalanceTimeout: time.Second,
+		Membership: z.who, ProtocolType: zombieName, SessionTimeout: z.w.beats(30), RebalanceTimeout: z.w.beats(2),
 		Protocols: []coordinator.Protocol{{Name: zombieName, Metadata: fmt.Append(nil, z.joins)}}, // a change, so that the group rebalances
 	})
 	if errors.Is(err, coordinator.ErrUnknownMember) {
