@@ -37,7 +37,7 @@ var levels = [][]string{
 	{"."},
 	{"ext", "internal/history"},
 	{"replogtest", "internal/workload"},
-	{"cmd", "examples", "internal/scenarios", "internal/speed"},
+	{"cmd", "examples", "internal/scenarios", "internal/simulation", "internal/speed"},
 }
 
 // coreForbidden are the libraries that a program must not link just by embedding a node.
