@@ -13,6 +13,8 @@ import (
 const (
 	// readBufferBytes lets one system call bring many small frames. Large bodies bypass it.
 	readBufferBytes = 32 << 10
+	// quietBufferBytes is the buffer until a read fills it. Most connections never do.
+	quietBufferBytes = 2 << 10
 	// firstStepBytes is the most that is allocated on a new peer's word alone. After that, it is
 	// growthFactor times what the peer has really sent in one frame.
 	firstStepBytes = 256 << 10
@@ -28,6 +30,8 @@ type watchedConn struct {
 	idle time.Duration
 	// finishBy, unless it is zero, also ends reads from a peer that trickles.
 	finishBy time.Time
+	// busy is true once a read has all but filled the quiet buffer.
+	busy bool
 }
 
 func (w *watchedConn) Read(b []byte) (int, error) {
@@ -40,6 +44,7 @@ func (w *watchedConn) Read(b []byte) (int, error) {
 		return 0, err
 	}
 	n, err := w.conn.Read(b)
+	w.busy = w.busy || n >= quietBufferBytes-headerBytes
 	switch {
 	case !errors.Is(err, os.ErrDeadlineExceeded):
 		return n, err
@@ -64,13 +69,17 @@ type frameReader struct {
 
 func newFrameReader(conn net.Conn, idle time.Duration, limits frameLimits) *frameReader {
 	r := &frameReader{source: watchedConn{conn: conn, idle: idle}, limits: limits}
-	r.in = bufio.NewReaderSize(&r.source, readBufferBytes)
+	r.in = bufio.NewReaderSize(&r.source, quietBufferBytes)
 	return r
 }
 
 // next returns the header of the next frame that is not a ping.
 func (r *frameReader) next() (header, error) {
 	r.source.finishBy = time.Time{}
+	if r.source.busy && r.in.Size() < readBufferBytes {
+		// The small buffer is read to its end, and then bypassed.
+		r.in = bufio.NewReaderSize(r.in, readBufferBytes)
+	}
 	for {
 		if cap(r.reused) > readBufferBytes && time.Since(r.reusedAt) > shrinkAfter {
 			r.reused = nil

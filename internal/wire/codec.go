@@ -20,10 +20,26 @@ import (
 // ErrMalformed means that bytes are not a message of the expected type, or not a safe one.
 var ErrMalformed = errcode.New("malformed_message", "malformed message")
 
+// What reflection finds out about a type never changes and is costly to find, so all Codecs share it.
+var (
+	handle = newHandle()
+	shapes sync.Map // reflect.Type to *shape
+)
+
+func newHandle() *codec.MsgpackHandle {
+	h := &codec.MsgpackHandle{}
+	h.TypeInfos = codec.NewTypeInfos([]string{tagKey})
+	h.WriteExt = true       // keeps strings and bytes apart
+	h.TimeNotBuiltin = true // the built-in form is an extension, which scan refuses
+	h.MaxDepth = 4 * maxDepth
+	// scan has vouched for every declared length, so each slice can be allocated once. The
+	// library's own caution regrows a byte slice in fixed steps, which is quadratic.
+	h.MaxInitLen = math.MaxInt32
+	return h
+}
+
 // Codec holds what encoding and decoding reuse. It is safe for concurrent use.
 type Codec struct {
-	handle   codec.MsgpackHandle
-	shapes   sync.Map // reflect.Type to *shape
 	encoders sync.Pool
 	decoders sync.Pool
 }
@@ -36,15 +52,8 @@ type encoder struct {
 // NewCodec returns a Codec. It needs no Close.
 func NewCodec() *Codec {
 	c := &Codec{}
-	c.handle.TypeInfos = codec.NewTypeInfos([]string{tagKey})
-	c.handle.WriteExt = true       // keeps strings and bytes apart
-	c.handle.TimeNotBuiltin = true // the built-in form is an extension, which scan refuses
-	c.handle.MaxDepth = 4 * maxDepth
-	// scan has vouched for every declared length, so each slice can be allocated once. The
-	// library's own caution regrows a byte slice in fixed steps, which is quadratic.
-	c.handle.MaxInitLen = math.MaxInt32
-	c.encoders.New = func() any { return &encoder{Encoder: codec.NewEncoderBytes(nil, &c.handle)} }
-	c.decoders.New = func() any { return codec.NewDecoderBytes(nil, &c.handle) }
+	c.encoders.New = func() any { return &encoder{Encoder: codec.NewEncoderBytes(nil, handle)} }
+	c.decoders.New = func() any { return codec.NewDecoderBytes(nil, handle) }
 	return c
 }
 
@@ -61,7 +70,7 @@ func Append[T any](c *Codec, dst []byte, v *T) ([]byte, error) {
 	c.encoders.Put(e)
 
 	if err == nil {
-		err = scan(encoded, c.shapeOf(reflect.TypeFor[T]()))
+		err = scan(encoded, shapeOf(reflect.TypeFor[T]()))
 	}
 	if err != nil {
 		return dst, fmt.Errorf("encode %v: %w", reflect.TypeFor[T](), err)
@@ -77,7 +86,7 @@ func Append[T any](c *Codec, dst []byte, v *T) ([]byte, error) {
 func Decode[T any](c *Codec, data []byte, v *T) error {
 	var zero T
 	*v = zero
-	err := scan(data, c.shapeOf(reflect.TypeFor[T]()))
+	err := scan(data, shapeOf(reflect.TypeFor[T]()))
 	if err == nil {
 		d := c.decoders.Get().(*codec.Decoder)
 		d.ResetBytes(data)
@@ -92,10 +101,10 @@ func Decode[T any](c *Codec, data []byte, v *T) error {
 	return nil
 }
 
-func (c *Codec) shapeOf(t reflect.Type) *shape {
-	s, ok := c.shapes.Load(t)
+func shapeOf(t reflect.Type) *shape {
+	s, ok := shapes.Load(t)
 	if !ok {
-		s, _ = c.shapes.LoadOrStore(t, shapeSet{}.of(t))
+		s, _ = shapes.LoadOrStore(t, shapeSet{}.of(t))
 	}
 	return s.(*shape)
 }
