@@ -26,7 +26,8 @@ type fixture struct {
 }
 
 func newFixture(t require.TestingT, segmentBytes int64) *fixture {
-	f := &fixture{t: t, disk: NewMemStorage(), options: Options{SegmentBytes: segmentBytes}}
+	// Hiding t.Helper spares each of a sweep's many assertions a walk of the stack.
+	f := &fixture{t: struct{ require.TestingT }{t}, disk: NewMemStorage(), options: Options{SegmentBytes: segmentBytes}}
 	require.NoError(t, fsio.MkdirAll(f.disk, filepath.Dir(fixtureDir)))
 	f.open()
 	return f

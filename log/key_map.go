@@ -108,13 +108,17 @@ func (m *keyMap) grow() bool {
 
 // reserve makes sure that the last chunk can take size more bytes.
 func (m *keyMap) reserve(size int) bool {
-	if n := len(m.chunks); n > 0 && len(m.chunks[n-1])+size <= cap(m.chunks[n-1]) {
+	if n := len(m.chunks); n > 0 && len(m.chunks[n-1])+size <= keyChunkBytes {
 		return true
 	}
 	size = max(size, keyChunkBytes)
 	if size > m.room && m.count > 0 {
 		return false
 	}
-	m.chunks, m.room = append(m.chunks, make([]byte, 0, size)), m.room-size
+	var chunk []byte // The first grows by itself, since many passes meet only a few keys.
+	if m.count > 0 {
+		chunk = make([]byte, 0, size)
+	}
+	m.chunks, m.room = append(m.chunks, chunk), m.room-size
 	return true
 }

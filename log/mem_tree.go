@@ -78,7 +78,10 @@ func splitMemPath(name string) []string {
 	if name == "" {
 		return []string{"", ""}
 	}
-	return strings.FieldsFunc(cleanMemPath(name), func(r rune) bool { return r == '/' })
+	if name = cleanMemPath(name); name == "/" {
+		return nil
+	}
+	return strings.Split(name[1:], "/")
 }
 
 func (t *memTree) walk(names []string) (*memNode, error) {
