@@ -158,6 +158,9 @@ func (p *partition) conclude(a *attempt, offset int64, err error) {
 	case errcode.Transient(err), errors.Is(err, replica.ErrOutcomeUnknown), errors.Is(err, errcode.ErrClosed):
 		p.pause(time.Now(), err)
 		p.countFailure(b, err)
+	case errors.Is(err, replica.ErrMessageTooLarge) && b.divisible():
+		p.producer.router.Refresh()
+		p.split(b)
 	default:
 		p.producer.router.Refresh()
 		p.giveUp(b, err)

@@ -52,14 +52,27 @@ func (b *batch) abandonAttempt() {
 func (b *batch) add(r *log.Record, done Callback) {
 	b.contents.builder.Add(*r)
 	b.slots = append(b.slots, done)
-	switch done := done.(type) {
+	b.count(done)
+}
+
+func (b *batch) count(slot Callback) {
+	switch slot := slot.(type) {
 	case nil:
 		b.unheard++
 	case *waiter:
-		done.batch = b
-		b.waiting++
+		if slot.batch = b; !slot.hasEnded {
+			b.waiting++
+		}
 	default:
 		b.callbacks++
+	}
+}
+
+// recount follows a change to slots.
+func (b *batch) recount() {
+	b.callbacks, b.unheard, b.waiting = 0, 0, 0
+	for _, slot := range b.slots {
+		b.count(slot)
 	}
 }
 

@@ -31,6 +31,13 @@ func (b *budget) reserve(held, n int) (freed <-chan struct{}) {
 	return b.freed
 }
 
+// overdraw takes n bytes whether or not they are free, for records that were already let in.
+func (b *budget) overdraw(n int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.used += n
+}
+
 func (b *budget) release(n int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
