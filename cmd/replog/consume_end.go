@@ -96,7 +96,8 @@ func (f *finishLine) committed(ctx context.Context) (map[replog.TopicPartition]r
 }
 
 // check is for when no record comes. It finishes the partitions that other members have read, and
-// those whose last records compaction or retention has removed. It fails if the cluster is gone.
+// those whose last records compaction, retention or an unclean election has removed. It fails if
+// the cluster is gone.
 func (f *finishLine) check(ctx context.Context) error {
 	if f == nil {
 		return nil
@@ -125,6 +126,9 @@ func (f *finishLine) check(ctx context.Context) error {
 // nextRecord returns the offset of the first record in s, or else one that is not below its end.
 func (f *finishLine) nextRecord(ctx context.Context, tp replog.TopicPartition, s span) (int64, error) {
 	for s.next < s.end {
+		if end, err := f.c.EndOffset(ctx, tp); err != nil || end.TopicID == s.topic && end.At <= s.next {
+			return s.end, err
+		}
 		found, err := f.c.Fetch(ctx, tp, replog.Offset{At: s.next}, replog.FetchOptions{MaxBytes: 1})
 		switch {
 		case err != nil && !errors.As(err, new(*replog.GapError)):

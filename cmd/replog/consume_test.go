@@ -3,15 +3,18 @@ package main
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/replog/replog"
+	"github.com/replog/replog/replogtest"
 )
 
 func numbered(from, to int) string {
@@ -129,4 +132,34 @@ func TestAGroupReadsOnPastARecreatedTopicAndDeletedRecords(t *testing.T) {
 	require.Zero(t, job.wait(), "no record is left to end on")
 	assert.Empty(t, job.stdout.String())
 	assert.Contains(t, job.stderr.String(), "warning")
+}
+
+func TestToEndStopsAtAnEndThatAnUncleanElectionMovedBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := replogtest.NewCluster(t, replogtest.Config{})
+		c, tp := connection{cluster.Client(), patience}, replog.TopicPartition{Topic: "a"}
+		require.NoError(t, c.CreateTopic(t.Context(), "a", replog.TopicConfig{Partitions: 1, ReplicationFactor: 2, UncleanElection: new(true)}))
+		topic, err := c.DescribeTopic(t.Context(), "a")
+		require.NoError(t, err)
+		nodes := topic.Partitions[0].Replicas
+		cluster.Stop(nodes[1])
+		producer, err := c.NewProducer(replog.ProducerConfig{})
+		require.NoError(t, err)
+		for range 2 {
+			_, err = producer.Send(t.Context(), replog.Message{Topic: "a"})
+			require.NoError(t, err)
+		}
+		spans, err := findSpans(t.Context(), c, []replog.TopicPartition{tp}, place{})
+		require.NoError(t, err)
+		cluster.Stop(nodes[0])
+		cluster.Restart(nodes[1])
+
+		for read := range int64(2) {
+			f := finishLine{c: c, left: maps.Clone(spans)}
+			f.advance(tp, read)
+			require.False(t, f.reached())
+			require.NoError(t, f.check(t.Context()))
+			require.True(t, f.reached(), "after %d records", read)
+		}
+	})
 }
