@@ -25,6 +25,7 @@ type Consumer struct {
 	release                func()
 	pollRecords, pollBytes int
 	polling                atomic.Bool
+	built                  chan struct{} // closed once NewConsumer has set every field
 }
 
 var errPolling = fmt.Errorf("%w: another Poll, Records loop or Run is running on this consumer: use one at a time", ErrInvalidConfig)
@@ -41,10 +42,13 @@ func (c *Client) NewConsumer(cfg ConsumerConfig) (*Consumer, error) {
 	if cfg.OutOfRange != NoReset() {
 		settings.OutOfRange = &cfg.OutOfRange.start
 	}
-	consumer := &Consumer{reader: consume.NewReader(settings), pollRecords: cfg.MaxPollRecords, pollBytes: cfg.PrefetchBytes}
+	consumer := &Consumer{
+		reader: consume.NewReader(settings), pollRecords: cfg.MaxPollRecords, pollBytes: cfg.PrefetchBytes, built: make(chan struct{}),
+	}
 	consumer.assign(c, cfg)
 	var err error
-	if consumer.release, err = c.adopt(consumerParts{consumer}); err != nil {
+	consumer.release, err = c.adopt(consumerParts{consumer})
+	if close(consumer.built); err != nil {
 		_ = consumerParts{consumer}.Close() // it has nothing to commit
 		return nil, err
 	}
@@ -53,6 +57,7 @@ func (c *Client) NewConsumer(cfg ConsumerConfig) (*Consumer, error) {
 
 func (c *Consumer) assign(client *Client, cfg ConsumerConfig) {
 	if cfg.Group != "" {
+		cfg.OnAssigned, cfg.OnRevoked, cfg.OnLost = c.introduce(cfg.OnAssigned), c.introduce(cfg.OnRevoked), c.introduce(cfg.OnLost)
 		c.member = group.New(cfg.forMember(client, c.reader))
 		return
 	}

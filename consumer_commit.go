@@ -17,8 +17,9 @@ var errNoGroup = fmt.Errorf("%w: a consumer needs a Group to commit", ErrInvalid
 // if ctx has no deadline.
 //
 // If a partition was taken away before its last records were finished, or was lost before they were
-// committed, the error matches ErrNotOwner, until more records are delivered. The other partitions
-// are committed all the same.
+// committed, the error matches ErrNotOwner, until more records are delivered. With ManualCommit,
+// the next Commit reports any partition that went with records uncommitted, however long ago. The
+// other partitions are committed all the same.
 func (c *Consumer) Commit(ctx context.Context) error { return c.commit(ctx, nil) }
 
 // CommitOffsets is Commit for the given offsets, which may go back. It does not move the consumer,

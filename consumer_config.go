@@ -29,14 +29,15 @@ type ConsumerConfig struct {
 	// Start is where to begin a partition that has no committed offset. It is looked up soon after
 	// NewConsumer returns; to begin exactly "now", Seek to Client.EndOffset. A group commits what
 	// Latest or AtTime found before it delivers anything, even with ManualCommit. Topics and
-	// partitions that are created later are read from their beginning. Default: Earliest.
+	// partitions that the first look-up did not find are read from their beginning.
+	// Default: Earliest.
 	Start StartPoint
 	// OutOfRange is where to go on from a position that is before a partition's start or past its
 	// end, once Poll has reported it. Default: Earliest.
 	OutOfRange StartPoint
-	// PrefetchBytes bounds what is fetched ahead of Poll, give or take a batch for each leader, or
-	// in Run for each partition. It also bounds, give or take a batch, the decompressed size of what
-	// one Poll returns. Default: 16 MiB.
+	// PrefetchBytes bounds what is fetched ahead of Poll or Run, give or take an answer from each
+	// leader. It also bounds, give or take a batch, the decompressed size of what one Poll returns.
+	// Default: 16 MiB.
 	PrefetchBytes int
 	// MaxPollRecords bounds the number of records that one Poll returns. Default: 1024.
 	MaxPollRecords int
@@ -67,7 +68,7 @@ type ConsumerConfig struct {
 
 	// The callbacks run one at a time on a goroutine of the consumer's, never with an empty list,
 	// and a rebalance waits for them. They may call anything but Poll, Records, Run and Close. The
-	// first may begin before NewConsumer has returned, so one that uses the Consumer must wait for it.
+	// first may begin before NewConsumer has returned, so get the Consumer from ConsumerFromContext.
 
 	// OnAssigned gets new partitions before any of their records is delivered, so it may Seek.
 	OnAssigned func(context.Context, []TopicPartition)

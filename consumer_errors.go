@@ -28,14 +28,13 @@ type ForkError struct {
 	Partition TopicPartition
 	// Reached is the offset that would have been read next.
 	Reached int64
-	// Fork is the first offset known to differ. A reader that resumed from an Offset knows only
-	// the last leader epoch it saw, so after several unclean elections the histories may have parted
-	// earlier still.
+	// Fork is the first offset that may differ. If the partition has lost every leader epoch that
+	// the reader knows of, which for a stored Offset is only one, that is the partition's start.
 	Fork int64
 }
 
 func (e *ForkError) Error() string {
-	return fmt.Sprintf("partition %s: history forked at offset %d: the records read from there up to %d were lost in a change of leader",
+	return fmt.Sprintf("partition %s: history forked at offset %d: records read between there and %d were lost in a change of leader",
 		e.Partition, e.Fork, e.Reached)
 }
 

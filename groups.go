@@ -9,10 +9,12 @@ import (
 
 	"github.com/replog/replog/coordinator"
 	"github.com/replog/replog/internal/protocol"
+	"github.com/replog/replog/replica"
 )
 
 // CommittedOffsets returns where a group will resume in each partition that it has committed for.
-// An unknown group has no offsets, which is no error.
+// It leaves out the offsets of a topic that has been created again, which the group reads from its
+// beginning. An unknown group has no offsets, which is no error.
 func (c *Client) CommittedOffsets(ctx context.Context, group string) (map[TopicPartition]Offset, error) {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
@@ -21,10 +23,31 @@ func (c *Client) CommittedOffsets(ctx context.Context, group string) (map[TopicP
 		committed, err = groups.CommittedOffsets(ctx, group)
 		return err
 	})
+	if err == nil && len(committed) > 0 {
+		committed, err = c.withoutReplaced(ctx, committed)
+	}
 	if err != nil && !errors.Is(err, ErrUnknownGroup) {
 		return nil, fmt.Errorf("committed offsets: %w", err)
 	}
 	return offsetsByPartition(committed), nil
+}
+
+// withoutReplaced drops those of the sorted offsets whose topic's name another has taken.
+func (c *Client) withoutReplaced(ctx context.Context, committed []coordinator.Offset) ([]coordinator.Offset, error) {
+	partitions := make([]TopicPartition, len(committed))
+	for i, o := range committed {
+		partitions[i] = o.Partition
+	}
+	topics, err := c.topicsOf(ctx, partitions)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(committed, func(o coordinator.Offset) bool { return replaced(o, topics) }), nil
+}
+
+func replaced(o coordinator.Offset, topics map[string]*replica.Topic) bool {
+	t := topics[o.Partition.Topic]
+	return t != nil && t.ID != o.TopicID
 }
 
 func offsetsByPartition(committed []coordinator.Offset) map[TopicPartition]Offset {

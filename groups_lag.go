@@ -48,7 +48,7 @@ func (c *Client) measureLag(ctx context.Context, members []MemberInfo, committed
 		info := &infos[i]
 		*info = GroupPartitionInfo{Topic: tp.Topic, Partition: tp.Partition, MemberID: owners[tp], Committed: -1, End: -1, Lag: -1}
 		leader, exists := route.LeaderOf(topics[tp.Topic], tp.Partition)
-		if o, ok := offsets[tp]; ok && (!exists || o.TopicID == TopicID{} || o.TopicID == leader.Partition.Topic) {
+		if o, ok := offsets[tp]; ok && !replaced(o, topics) {
 			info.Committed = o.At
 		}
 		switch {

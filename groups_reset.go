@@ -105,21 +105,23 @@ func (c *Client) resolveReset(ctx context.Context, reset OffsetReset) ([]coordin
 
 func (c *Client) resetTarget(ctx context.Context, reset OffsetReset, tp TopicPartition) (Offset, error) {
 	if len(reset.Offsets) > 0 {
-		return reset.Offsets[tp], c.checkInRange(ctx, tp, reset.Offsets[tp])
+		return c.checkInRange(ctx, tp, reset.Offsets[tp])
 	}
 	kind, unixMilli := reset.To.start.LookUp()
 	return c.lookUpOffset(ctx, tp, kind, unixMilli)
 }
 
-func (c *Client) checkInRange(ctx context.Context, tp TopicPartition, o Offset) error {
+// checkInRange returns o, tied to the topic that it was checked against.
+func (c *Client) checkInRange(ctx context.Context, tp TopicPartition, o Offset) (Offset, error) {
 	start, end, err := c.offsetRange(ctx, tp)
 	switch {
 	case err != nil:
-		return err
+		return o, err
 	case o.TopicID != TopicID{} && o.TopicID != end.TopicID:
-		return fmt.Errorf("partition %s: %w: offset %d belongs to another topic, or to an earlier one of this name", tp, ErrOffsetOutOfRange, o.At)
+		return o, fmt.Errorf("partition %s: %w: offset %d belongs to another topic, or to an earlier one of this name", tp, ErrOffsetOutOfRange, o.At)
 	case o.At < start.At || o.At > end.At:
-		return fmt.Errorf("partition %s: %w: %d is not within %d to %d", tp, ErrOffsetOutOfRange, o.At, start.At, end.At)
+		return o, fmt.Errorf("partition %s: %w: %d is not within %d to %d", tp, ErrOffsetOutOfRange, o.At, start.At, end.At)
 	}
-	return nil
+	o.TopicID = end.TopicID
+	return o, nil
 }

@@ -238,6 +238,28 @@ func TestOffsetOfARecreatedTopicNamesTheOldOne(t *testing.T) {
 	})
 }
 
+func TestMembersBareOffsetsStayWithTheirTopicForAGeneration(t *testing.T) {
+	onBench(t, func(t *testing.T, b *bench) {
+		commit := func(me coordinator.Membership) replica.TopicID {
+			require.NoError(t, b.Commit(t.Context(), commitOf(me, 0, 3)))
+			offsets, err := b.Offsets(t.Context(), "g")
+			require.NoError(t, err)
+			return offsets[0].TopicID
+		}
+		me, old := b.join("g"), b.orders.Load().ID
+		b.sync(me)
+		assert.Equal(t, old, commit(me))
+		b.createOrders()
+		b.failOver()
+		assert.Equal(t, old, commit(me), "the member may only be repeating its position in the old topic")
+
+		require.NoError(t, b.Leave(t.Context(), me))
+		me = b.join("g")
+		b.sync(me)
+		assert.Equal(t, b.orders.Load().ID, commit(me))
+	})
+}
+
 func TestCommitThatCannotBeStoredChangesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		storage := log.NewMemStorage()

@@ -31,9 +31,9 @@ func (c *Coordinator) Commit(ctx context.Context, req CommitRequest) error {
 	if err != nil {
 		return err
 	}
-	records := make(map[replica.TopicPartition]offsetRecord, len(req.Offsets))
+	topics := map[string]replica.TopicID{}
 	for _, o := range req.Offsets {
-		if records[o.Partition], err = c.newRecord(req, o); err != nil {
+		if topics[o.Partition.Topic], err = c.checkOffset(o); err != nil {
 			return fmt.Errorf("committing %q-%d: %w", o.Partition.Topic, o.Partition.Partition, err)
 		}
 	}
@@ -41,7 +41,7 @@ func (c *Coordinator) Commit(ctx context.Context, req CommitRequest) error {
 	err = s.do(ctx, req.Group, func(t *tenant, now time.Time) error {
 		err := t.admitCommit(req.Membership, now)
 		if err == nil {
-			err = s.commit(t, records)
+			err = s.commit(t, t.newRecords(req, topics, now))
 		}
 		write = t.lastWrite
 		return err
@@ -52,20 +52,35 @@ func (c *Coordinator) Commit(ctx context.Context, req CommitRequest) error {
 	return s.await(ctx, write)
 }
 
-func (c *Coordinator) newRecord(req CommitRequest, o Offset) (offsetRecord, error) {
+// checkOffset returns the ID of the topic that has the name.
+func (c *Coordinator) checkOffset(o Offset) (id replica.TopicID, _ error) {
 	topic := c.cfg.Topic(o.Partition.Topic)
 	switch {
 	case topic == nil || o.Partition.Partition < 0 || int(o.Partition.Partition) >= len(topic.Partitions):
-		return offsetRecord{}, replica.ErrUnknownTopic
+		return id, replica.ErrUnknownTopic
 	case o.At < 0:
-		return offsetRecord{}, errcode.Invalid("offset %d is negative", o.At)
+		return id, errcode.Invalid("offset %d is negative", o.At)
 	case len(o.Metadata) > MaxOffsetMetadataBytes:
-		return offsetRecord{}, errcode.Invalid("its metadata has %d bytes, the limit is %d", len(o.Metadata), MaxOffsetMetadataBytes)
+		return id, errcode.Invalid("its metadata has %d bytes, the limit is %d", len(o.Metadata), MaxOffsetMetadataBytes)
 	}
-	return offsetRecord{
-		At: o.At, TopicID: o.TopicID, LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata,
-		Current: topic.ID, UnixMilli: time.Now().UnixMilli(), Committer: req.Committer, Sequence: req.Sequence,
-	}, nil
+	return topic.ID, nil
+}
+
+// newRecords ties every offset to a topic. A member that names none may not have noticed that its
+// topic was replaced, so within a generation its offsets stay with the topic of the last.
+func (t *tenant) newRecords(req CommitRequest, topics map[string]replica.TopicID, now time.Time) map[replica.TopicPartition]offsetRecord {
+	records := make(map[replica.TopicPartition]offsetRecord, len(req.Offsets))
+	for _, o := range req.Offsets {
+		id := topics[o.Partition.Topic]
+		if last := t.offsets[o.Partition]; req.Generation > 0 && last.Generation == req.Generation {
+			id = last.TopicID
+		}
+		records[o.Partition] = offsetRecord{
+			At: o.At, TopicID: cmp.Or(o.TopicID, id), LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata,
+			Generation: req.Generation, UnixMilli: now.UnixMilli(), Committer: req.Committer, Sequence: req.Sequence,
+		}
+	}
+	return records
 }
 
 // commit appends the offsets in one batch, leaving out those that the same committer has since moved.
@@ -101,8 +116,8 @@ func (t *tenant) setOffset(tp replica.TopicPartition, r offsetRecord) {
 }
 
 // Offsets returns a group's committed offsets, sorted by partition, and none for an unknown group.
-// They are never older than a commit that has returned. An offset of a topic that has since been
-// created again has the old topic's ID.
+// They are never older than a commit that has returned. Each has the ID of the topic that it was
+// for: one whose name another topic has taken says nothing of where to read that one.
 func (c *Coordinator) Offsets(ctx context.Context, group string) ([]Offset, error) {
 	s, err := c.shardOf(group)
 	if err != nil {
@@ -113,7 +128,7 @@ func (c *Coordinator) Offsets(ctx context.Context, group string) ([]Offset, erro
 	confirmed := c.cfg.Confirmed()
 	err = s.do(ctx, group, func(t *tenant, _ time.Time) (err error) {
 		for tp, r := range t.offsets {
-			offsets = append(offsets, c.offset(tp, r))
+			offsets = append(offsets, Offset{Partition: tp, At: r.At, TopicID: r.TopicID, LeaderEpoch: r.LeaderEpoch, Metadata: r.Metadata})
 		}
 		if write = t.lastWrite; !confirmed {
 			write, err = s.probe()
@@ -131,14 +146,6 @@ func (c *Coordinator) Offsets(ctx context.Context, group string) ([]Offset, erro
 		return cmp.Or(strings.Compare(a.Partition.Topic, b.Partition.Topic), cmp.Compare(a.Partition.Partition, b.Partition.Partition))
 	})
 	return offsets, nil
-}
-
-func (c *Coordinator) offset(tp replica.TopicPartition, r offsetRecord) Offset {
-	o := Offset{Partition: tp, At: r.At, TopicID: r.TopicID, LeaderEpoch: r.LeaderEpoch, Metadata: r.Metadata}
-	if topic := c.cfg.Topic(tp.Topic); topic != nil && topic.ID != r.Current {
-		o.TopicID = cmp.Or(o.TopicID, r.Current)
-	}
-	return o
 }
 
 // expiresAt returns when a group that stays as it is will be deleted, or zero for never.

@@ -25,11 +25,11 @@ type offsetRecord struct {
 	TopicID     replica.TopicID
 	LeaderEpoch int32
 	Metadata    string `codec:",omitempty"`
-	// Current is the topic that had the name at the time of the commit.
-	Current   replica.TopicID
-	UnixMilli int64
-	Committer uint64
-	Sequence  int64
+	// Generation is that of the member who committed, and 0 for a commit from outside.
+	Generation int32
+	UnixMilli  int64
+	Committer  uint64
+	Sequence   int64
 }
 
 type recordKey struct {

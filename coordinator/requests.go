@@ -99,7 +99,8 @@ type Offset struct {
 	Partition replica.TopicPartition
 	// At is the offset of the next record to read.
 	At int64
-	// TopicID, unless it is zero, is the topic that At is an offset of.
+	// TopicID is the topic that At is an offset of. A commit may leave it zero, for the topic of the
+	// partition's last offset in the member's generation, or else the one that has the name.
 	TopicID replica.TopicID
 	// LeaderEpoch, unless it is replica.NoEpoch, is that of the record before At.
 	LeaderEpoch int32

@@ -26,7 +26,7 @@ func (r *Reader) accept(c *cursor, result *replica.FetchResult, s span, damage e
 	c.succeeded()
 	c.taken.TopicID, c.fetched.TopicID = s.next.TopicID, s.next.TopicID
 	if result.Fork != nil {
-		r.forked(c, *result.Fork)
+		r.forked(c, *result.Fork, result.Start)
 		return
 	}
 	if len(s.data) > 0 {
@@ -39,13 +39,13 @@ func (r *Reader) accept(c *cursor, result *replica.FetchResult, s span, damage e
 	}
 }
 
-func (r *Reader) forked(c *cursor, fork replica.EpochEnd) {
+func (r *Reader) forked(c *cursor, fork replica.EpochEnd, start int64) {
 	if len(c.queue) > 0 {
 		// The caller may have seen none of the lost records. Ask again about those it has seen.
 		r.rewind(c)
 		return
 	}
-	to := c.history.common(c.taken, fork)
+	to := c.history.common(c.taken, fork, start)
 	r.report(c, &Jump{Fork, c.tp, c.taken, to}, new(At(to)))
 }
 

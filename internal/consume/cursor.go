@@ -34,7 +34,9 @@ type cursor struct {
 
 	queue       []chunk
 	queuedBytes int
-	full        bool // left out of the running fetch because its queue is
+	full        bool  // left out of the running fetch because its queue is
+	shed        bool  // its queue was let go, and nothing is fetched until its handler returns
+	sweptAt     int64 // taken.At at the last look for stuck handlers
 	// notice follows the queue. Nothing is fetched until it has been taken.
 	notice *notice
 	listed bool    // in its taker's ready
@@ -86,7 +88,7 @@ func (r *Reader) rewind(c *cursor) {
 		r.dequeue(c)
 	}
 	c.generation++
-	c.fetched, c.notice = c.taken, nil
+	c.fetched, c.notice, c.shed = c.taken, nil, false
 	if c.taker.open.cursor == c {
 		c.taker.open.close()
 	}

@@ -133,13 +133,16 @@ func (r *Reader) plan(f *fetcher) (rd *round, alive bool) {
 	// answer fills at most half of it: the next is fetched while one is being taken.
 	share := r.cfg.PrefetchBytes / len(r.fetchers)
 	rd = &round{maxBytes: min(max(share/2, 1), maxFetchBytes), maxWait: fetchWait, quota: r.quota()}
-	room := r.heldBytes < r.cfg.PrefetchBytes && (f.heldBytes == 0 || f.heldBytes+rd.maxBytes <= share)
 	now := time.Now()
+	if rd.quota > 0 && r.heldBytes >= r.cfg.PrefetchBytes {
+		rd.maxWait = stuckAfter
+		r.shedStuck(now, rd.quota)
+	}
+	// Under Serve the partitions have shares, and the leaders none.
+	room := r.heldBytes < r.cfg.PrefetchBytes && (rd.quota > 0 || f.heldBytes == 0 || f.heldBytes+rd.maxBytes <= share)
 	for c := range f.cursors {
 		q := question{c, c.generation, c.leader, c.start, c.fetched}
-		if c.full = rd.quota > 0 && c.queuedBytes > rd.quota; rd.quota > 0 {
-			room = !c.full
-		}
+		c.full = rd.quota > 0 && c.queuedBytes > rd.quota
 		switch {
 		case !c.wantsMore() || c.start.undecided:
 		case c.retryAt.After(now):
@@ -148,7 +151,7 @@ func (r *Reader) plan(f *fetcher) (rd *round, alive bool) {
 			r.report(c, &Unplaced{c.tp}, nil)
 		case !c.start.exact:
 			rd.lookUps = append(rd.lookUps, q)
-		case room && !c.held:
+		case room && !c.held && !c.full && !c.shed:
 			rd.fetches = append(rd.fetches, q)
 			if c.fetched.TopicID == (replica.TopicID{}) {
 				rd.maxWait = 0 // the answer ties the position to its topic, which should not wait
@@ -226,10 +229,14 @@ func (r *Reader) fetch(ctx context.Context, f *fetcher, node protocol.Node, rd *
 	l := &loan{fetcher: f}
 	for i := range rd.fetches {
 		if q := &rd.fetches[i]; q.stands() {
+			if rd.quota > 0 {
+				l = &loan{fetcher: f}
+			}
 			r.accept(q.cursor, &results[i], spans[i], damage[i], l)
+			progress = progress || l.chunks > 0
 		}
 	}
-	return l.chunks > 0
+	return progress
 }
 
 func fetchPartition(leader route.Leader, from Offset, maxBytes int) replica.FetchPartition {

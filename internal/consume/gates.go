@@ -13,7 +13,8 @@ func (r *Reader) Reserve(tp replica.TopicPartition) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.closed && r.cursor(tp) == nil {
-		c := r.newCursor(r.ensureTopic(tp.Topic), tp.Partition, Start{undecided: true})
+		s := Start{undecided: true}
+		c := r.newCursor(r.ensureTopic(tp.Topic, s), tp.Partition, s)
 		c.held = true
 	}
 }

@@ -65,7 +65,7 @@ func (o Once) fetch(ctx context.Context) (leader route.Leader, result replica.Fe
 			}
 			return rangeError(o.Partition, o.From, &result)
 		case result.Err == nil && result.Fork != nil:
-			return &Jump{Fork, o.Partition, o.From, historyAt(o.From).common(o.From, *result.Fork)}
+			return &Jump{Fork, o.Partition, o.From, historyAt(o.From).common(o.From, *result.Fork, result.Start)}
 		}
 		return result.Err
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/replog/replog/internal/backoff"
 	"github.com/replog/replog/internal/errcode"
+	"github.com/replog/replog/internal/protocol"
 	"github.com/replog/replog/internal/route"
 	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/replica"
@@ -30,7 +31,8 @@ type topic struct {
 	trouble    error // why it is not loaded
 }
 
-func (r *Reader) ensureTopic(name string) *topic {
+// ensureTopic takes the Start that the topic is wanted for.
+func (r *Reader) ensureTopic(name string, s Start) *topic {
 	if t := r.topics[name]; t != nil {
 		return t
 	}
@@ -39,13 +41,24 @@ func (r *Reader) ensureTopic(name string) *topic {
 	t := &topic{name: name, quiet: r.cfg.QuietIfMissing, cursors: map[int32]*cursor{}, ctx: ctx, forget: func() { cancel(); release() }}
 	r.topics[name] = t
 	r.workers.Go(func() {
-		r.lookUpTopic(t, func(ctx context.Context) (*replica.Topic, error) { return r.cfg.Router.Topic(ctx, name, false) })
+		first := r.lookUpTopic(t, func(ctx context.Context) (*replica.Topic, error) { return r.firstLook(ctx, name, s) })
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		t.loaded = true
+		r.placeTopicBy(t, first) // whatever the cache has gained since is new
 		r.placeTopic(t)
 	})
 	return t
+}
+
+// firstLook does not trust the cache for Latest, which would take all that it lacks for new.
+func (r *Reader) firstLook(ctx context.Context, name string, s Start) (*replica.Topic, error) {
+	if s == Latest() && r.cfg.Router.Cached(name) != nil {
+		if _, err := r.cfg.Router.Metadata(ctx, protocol.MetadataRequest{Topics: []string{name}}); err != nil {
+			return nil, fmt.Errorf("topic %q: %w", name, err)
+		}
+	}
+	return r.cfg.Router.Topic(ctx, name, false)
 }
 
 func (r *Reader) forgetIfUnused(t *topic) {
@@ -57,10 +70,10 @@ func (r *Reader) forgetIfUnused(t *topic) {
 
 // lookUpTopic repeats get until the topic is found, found missing, or forgotten. Each try is
 // bounded so that the reason for a long wait can be told.
-func (r *Reader) lookUpTopic(t *topic, get func(context.Context) (*replica.Topic, error)) {
+func (r *Reader) lookUpTopic(t *topic, get func(context.Context) (*replica.Topic, error)) *replica.Topic {
 	for limit := time.Second; t.ctx.Err() == nil; limit = min(2*limit, time.Minute) {
 		ctx, cancel := context.WithTimeout(t.ctx, limit)
-		_, err := get(ctx)
+		found, err := get(ctx)
 		timedOut := ctx.Err() != nil
 		cancel()
 		if errors.Is(err, errcode.ErrNotAuthorized) {
@@ -74,9 +87,10 @@ func (r *Reader) lookUpTopic(t *topic, get func(context.Context) (*replica.Topic
 		}
 		r.mu.Unlock()
 		if done || !timedOut && !backoff.Sleep(t.ctx, errorPause) {
-			return
+			return found
 		}
 	}
+	return nil
 }
 
 // followMetadata keeps every cursor with its leader.
@@ -116,11 +130,13 @@ func (r *Reader) placeChanged() (offline bool) {
 	return offline
 }
 
-func (r *Reader) placeTopic(t *topic) {
+func (r *Reader) placeTopic(t *topic) { r.placeTopicBy(t, r.cfg.Router.Cached(t.name)) }
+
+func (r *Reader) placeTopicBy(t *topic, state *replica.Topic) {
 	if !t.loaded || t.ctx.Err() != nil {
 		return
 	}
-	t.state = r.cfg.Router.Cached(t.name)
+	t.state = state
 	if t.following && t.state != nil {
 		for p := range int32(len(t.state.Partitions)) {
 			if t.cursors[p] == nil {
@@ -146,9 +162,11 @@ func (r *Reader) place(c *cursor, sure bool) {
 		c.leader, c.retryAt, c.pause, c.trouble = leader, time.Time{}, 0, nil
 		r.assign(c, nil)
 	}
+	var id replica.TopicID
 	if exists {
-		c.missing = false
+		c.missing, id = false, t.state.ID
 	}
+	c.start = c.start.In(id)
 	switch {
 	case c.inDoubt() && !sure:
 		r.assign(c, nil)
@@ -197,9 +215,6 @@ func (r *Reader) reportRecreated(c *cursor) {
 // noteMissing tells the caller, once, of a partition that was asked for by number and is not there.
 func (r *Reader) noteMissing(c *cursor) {
 	c.trouble = replica.ErrUnknownTopic
-	if c.start == Latest() {
-		c.start = Start{} // all that it will ever hold is later than now
-	}
 	if c.inDoubt() {
 		c.missing = true
 		r.report(c, fmt.Errorf("partition %s: %w; it is read once it exists", c.tp, replica.ErrUnknownTopic), nil)

@@ -24,6 +24,7 @@ type Start struct {
 	offset    Offset
 	kind      replica.OffsetKind
 	unixMilli int64
+	topic     replica.TopicID // that Latest is meant for, once that is settled
 }
 
 // At starts at o.
@@ -37,6 +38,20 @@ func AtTime(unixMilli int64) Start { return Start{kind: replica.OffsetAtTime, un
 
 // Nowhere reads nothing, and has Take return an *Unplaced now and then until a Seek.
 func Nowhere() Start { return Start{nowhere: true} }
+
+// In returns s for a partition of the given topic, or with a zero ID for one that does not exist.
+// Latest holds only for the first topic that it is applied to: all that any other holds is later.
+func (s Start) In(id replica.TopicID) Start {
+	var none replica.TopicID
+	switch {
+	case s.kind != replica.OffsetEnd:
+	case id == none, s.topic != none && s.topic != id:
+		return Start{}
+	default:
+		s.topic = id
+	}
+	return s
+}
 
 // LookUp returns what to ask a leader for a Start that is neither At nor Nowhere.
 func (s Start) LookUp() (kind replica.OffsetKind, unixMilli int64) { return s.kind, s.unixMilli }
@@ -101,10 +116,16 @@ func (h history) before(offset int64) history {
 	return h
 }
 
-// common returns the last place up to from that h may share with a leader that answered fork.
-func (h history) common(from Offset, fork replica.EpochEnd) Offset {
+// common returns a place up to from, before which h is not known to differ from the log of a leader
+// that answered fork and starts at start. If that log has none of h's epochs, they may have parted
+// anywhere, and only its start is safe.
+func (h history) common(from Offset, fork replica.EpochEnd, start int64) Offset {
 	to := Offset{At: max(min(from.At, fork.Offset), 0), TopicID: from.TopicID}
-	if i := slices.IndexFunc(h, func(s epochStart) bool { return s.epoch > fork.Epoch }); i >= 0 {
+	switch i := slices.IndexFunc(h, func(s epochStart) bool { return s.epoch > fork.Epoch }); {
+	case i == 0:
+		to.At = min(to.At, start)
+		return to
+	case i > 0:
 		to.At = min(to.At, h[i].offset)
 	}
 	// Without a step back, the same epoch would only get the same answer again.

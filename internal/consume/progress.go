@@ -75,6 +75,10 @@ func (r *Reader) finish(c *cursor) {
 	if c.unfinished, c.moved = false, true; c.taker.last.cursor == c {
 		c.taker.last = lastTake{}
 	}
+	if c.shed {
+		c.shed = false
+		r.restart(c)
+	}
 	r.progressed()
 }
 

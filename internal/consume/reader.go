@@ -23,7 +23,7 @@ type Config struct {
 	Router *route.Router
 	Codec  *log.Codec
 	Logger *slog.Logger
-	// PrefetchBytes bounds the batches held, give or take one for each leader.
+	// PrefetchBytes bounds the batches held, give or take an answer from each leader.
 	PrefetchBytes int
 	// OutOfRange is where to go on from a position that the log does not have. Nil: nowhere.
 	OutOfRange *Start
@@ -102,7 +102,7 @@ func (r *Reader) Follow(name string, s Start) {
 	if r.closed {
 		return
 	}
-	t := r.ensureTopic(name)
+	t := r.ensureTopic(name, s)
 	t.following, t.start = true, s
 	r.placeTopic(t)
 }
@@ -114,7 +114,7 @@ func (r *Reader) Add(tp replica.TopicPartition, s Start) {
 	if r.closed {
 		return
 	}
-	if t := r.ensureTopic(tp.Topic); t.cursors[tp.Partition] == nil {
+	if t := r.ensureTopic(tp.Topic, s); t.cursors[tp.Partition] == nil {
 		r.place(r.newCursor(t, tp.Partition, s), false)
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
+	"github.com/replog/replog/log"
 	"github.com/replog/replog/replica"
 )
 
@@ -19,6 +21,7 @@ type service struct {
 
 	// These are under Reader.mu.
 	err    error
+	swept  time.Time                                // when shedStuck last looked
 	newest map[replica.TopicPartition]chan struct{} // closed when that lane has ended
 }
 
@@ -121,6 +124,9 @@ func (r *Reader) runLane(ctx context.Context, t *taker) error {
 		if err := r.await(ctx, t, &run, 1); err != nil || len(run.Records) == 0 {
 			return err
 		}
+		if t.oversized {
+			run.Records = []log.Record{detach(run.Records[0])}
+		}
 		if err := t.service.handle(ctx, &run); err != nil {
 			return err
 		}
@@ -140,17 +146,4 @@ func (r *Reader) endLane(ctx context.Context, c *cursor, ended chan struct{}, er
 	if r.service.newest[c.tp] == ended {
 		delete(r.service.newest, c.tp)
 	}
-}
-
-// quota returns how much to fetch at a time for each partition under Serve, and otherwise 0. A
-// partition holds at most two such amounts, so a slow one takes no room from the others.
-func (r *Reader) quota() int {
-	if r.service == nil {
-		return 0
-	}
-	partitions := 0
-	for _, f := range r.fetchers {
-		partitions += len(f.cursors)
-	}
-	return max(r.cfg.PrefetchBytes/(2*partitions), 1)
 }

@@ -61,3 +61,47 @@ func TestServeHoldsAnEqualPartOfThePrefetchForEachPartition(t *testing.T) {
 		require.EqualValues(t, partitions*batches, handled.Load())
 	})
 }
+
+func TestServeKeepsBatchesLargerThanTheirPartWithinThePrefetch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const partitions, stuck, perBatch, batchBytes, budget = 40, 30, 4, 4200, 16_000
+		c := protocoltest.New(t, 1)
+		c.Create("orders", slices.Repeat([]replica.NodeID{1}, partitions)...)
+		for i := range int32(2 * partitions) {
+			c.Write(orders(i%partitions), slices.Repeat([]string{strings.Repeat("x", 1000)}, perBatch)...)
+		}
+		r := newReader(t, c, budget)
+		var next [partitions]atomic.Int64
+		unstick := make(chan struct{})
+		go func() {
+			assert.Error(t, r.Serve(t.Context(), func(ctx context.Context, run *Run) error {
+				p, record := run.Partition.Partition, run.Records[0]
+				if p < stuck && record.Offset == 1 {
+					select {
+					case <-unstick:
+					case <-ctx.Done():
+					}
+				}
+				assert.Len(t, record.Value, 1000)
+				assert.Equal(t, next[p].Add(1)-1, record.Offset)
+				r.mu.Lock()
+				defer r.mu.Unlock()
+				assert.LessOrEqual(t, r.heldBytes, budget+budget/2+batchBytes, "the prefetch and one answer")
+				return nil
+			}))
+		}()
+		synctest.Wait()
+		for p := range int32(partitions) {
+			r.Add(orders(p), Start{})
+		}
+		requireRead := func(from int) {
+			time.Sleep(time.Minute)
+			for p := from; p < partitions; p++ {
+				require.EqualValues(t, 2*perBatch, next[p].Load(), "partition %d", p)
+			}
+		}
+		requireRead(stuck)
+		close(unstick)
+		requireRead(0)
+	})
+}

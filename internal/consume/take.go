@@ -36,6 +36,8 @@ type taker struct {
 	dirty   int                // how much of decoded points at old records
 	service *service           // nil for Reader.shared
 	cancel  context.CancelFunc // ends a lane
+	// oversized is true if a lane's last batch was larger than its quota.
+	oversized bool
 
 	// These are under Reader.mu.
 	ready turns // the cursors that may have something to take
@@ -106,7 +108,9 @@ func (r *Reader) take(t *taker, run *Run, limit int, recordsOnly bool) error {
 		c := t.ready.first
 		if c == nil {
 			clear(t.decoded[:t.dirty]) // an idle reader should not keep old answers alive
-			t.dirty = 0
+			if t.dirty = 0; t.oversized {
+				t.decoded = nil
+			}
 			return nil
 		}
 		if len(c.queue) == 0 && c.notice != nil && recordsOnly {
@@ -139,6 +143,7 @@ func (r *Reader) takeOpen(t *taker, run *Run, limit int) {
 func (r *Reader) openNext(t *taker, c *cursor) {
 	batch, _, _ := log.NextBatch(c.queue[0].data) // verified when it came
 	generation, from := c.generation, c.taken.At
+	t.oversized = t.service != nil && len(batch) > r.quota()
 	r.mu.Unlock()
 	records, all, err := decode(r.cfg.Codec, t.decoded[:0], c.tp, batch, from)
 	r.mu.Lock()

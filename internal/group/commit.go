@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,7 +34,7 @@ func (m *Member) Commit(ctx context.Context, next Offsets) error {
 	fromCallback := ctx.Value(inCallback{}) == m
 	var refused error
 	result := m.submit(ctx, func() (entries []entry) {
-		entries, refused = m.choose(next, fromCallback)
+		entries, refused = m.choose(next, fromCallback, true)
 		return entries
 	})
 	return errors.Join(result.err, result.dropped, refused)
@@ -44,7 +45,7 @@ func (m *Member) CommitAsync(next Offsets, done func(error)) {
 	m.mu.Lock()
 	err := m.admit(done != nil)
 	if err == nil {
-		entries, refused := m.choose(next, false)
+		entries, refused := m.choose(next, false, done != nil)
 		var report func(outcome)
 		if done != nil {
 			report = func(o outcome) {
@@ -61,13 +62,14 @@ func (m *Member) CommitAsync(next Offsets, done func(error)) {
 	}
 }
 
-// choose returns what a caller's commit is to store, and why it cannot store more. It needs mu.
-func (m *Member) choose(next Offsets, fromCallback bool) ([]entry, error) {
+// choose returns what a caller's commit is to store, and why it cannot store more, which is
+// heard unless the caller has asked for no answer. It needs mu.
+func (m *Member) choose(next Offsets, fromCallback, heard bool) ([]entry, error) {
 	switch {
 	case next != nil:
 		return m.chooseGiven(next)
 	case !fromCallback && !m.revoking:
-		return m.chooseTaken()
+		return m.chooseTaken(heard)
 	}
 	// The records in the polling goroutine's hands are not a callback's to vouch for.
 	var entries []entry
@@ -84,16 +86,36 @@ func (m *Member) choose(next Offsets, fromCallback bool) ([]entry, error) {
 	return entries, refused
 }
 
-func (m *Member) chooseTaken() (entries []entry, refused error) {
+func (m *Member) chooseTaken(heard bool) (entries []entry, refused error) {
 	for _, h := range m.held {
 		if p := m.reader.Finish(h.tp, math.MaxInt64); p.Moved && !h.holds(p.Finished) {
 			entries = append(entries, h.entry(p.Finished, p))
 		}
 	}
-	if m.orphans.takes == m.reader.Takes() && !m.reader.Serving() {
-		refused = notOwner(m.orphans.partitions)
+	var gone []replica.TopicPartition
+	if heard {
+		gone = m.takeOwed()
 	}
-	return entries, refused
+	if m.orphans.takes == m.reader.Takes() && !m.reader.Serving() {
+		gone = append(gone, m.orphans.partitions...)
+	}
+	return entries, notOwner(gone)
+}
+
+// takeOwed returns, once, the partitions that went with records uncommitted, unless they have come
+// back and are past those again. It needs mu.
+func (m *Member) takeOwed() (gone []replica.TopicPartition) {
+	for tp, former := range m.past {
+		if former.owed == 0 {
+			continue
+		}
+		if p := m.reader.Progress(tp); !p.Placed || p.Finished.At < former.owed {
+			gone = append(gone, tp)
+		}
+		former.owed = 0
+		m.past[tp] = former
+	}
+	return gone
 }
 
 func (m *Member) chooseGiven(next Offsets) (entries []entry, _ error) {
@@ -105,7 +127,9 @@ func (m *Member) chooseGiven(next Offsets) (entries []entry, _ error) {
 		case h == nil || m.stale(tp, o):
 			gone = append(gone, tp)
 		default:
-			entries = append(entries, h.entry(o, m.reader.Finish(tp, o.At)))
+			p := m.reader.Finish(tp, o.At)
+			o.TopicID = cmp.Or(o.TopicID, p.Taken.TopicID) // The name may be another topic's by now.
+			entries = append(entries, h.entry(o, p))
 		}
 	}
 	return entries, notOwner(gone)

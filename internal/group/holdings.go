@@ -33,6 +33,9 @@ type holding struct {
 type formerHoldings struct {
 	topicID replica.TopicID
 	seen    consume.Span
+	// owed is the place after records that only the caller could have committed, and did not. It is
+	// 0 if there are none, or a Commit has reported them.
+	owed int64
 }
 
 // orphans are the partitions that went while the caller might still have committed their records.
@@ -167,10 +170,14 @@ func (m *Member) handOver(t *term, going []*holding) error {
 func (m *Member) letGo(h *holding, lost bool) {
 	delete(m.held, h.tp)
 	last := m.reader.Drop(h.tp)
+	owed := m.owedBy(h, last)
 	if former, ok := m.past[h.tp]; ok && (!last.Placed || former.topicID == last.Taken.TopicID) {
 		last.Seen, last.Taken.TopicID = last.Seen.With(former.seen), former.topicID
+		if !h.reaches(former.owed) {
+			owed = max(owed, former.owed)
+		}
 	}
-	m.past[h.tp] = formerHoldings{last.Taken.TopicID, last.Seen}
+	m.past[h.tp] = formerHoldings{last.Taken.TopicID, last.Seen, owed}
 	if last.Unfinished || lost && last.Moved && !h.holds(last.Finished) {
 		if takes := m.reader.Takes(); takes != m.orphans.takes {
 			m.orphans = orphans{takes: takes}
@@ -178,6 +185,25 @@ func (m *Member) letGo(h *holding, lost bool) {
 		m.orphans.partitions = append(m.orphans.partitions, h.tp)
 	}
 }
+
+// owedBy returns what a manual Commit would have stored for h, or 0 if that is stored. It needs mu.
+func (m *Member) owedBy(h *holding, last consume.Progress) int64 {
+	var at int64
+	switch {
+	case m.cfg.AutoCommitInterval > 0:
+	case last.Unfinished && !m.reader.Serving():
+		at = last.Taken.At
+	case last.Moved:
+		at = last.Finished.At
+	}
+	if h.reaches(at) {
+		return 0
+	}
+	return at
+}
+
+// reaches reports whether the coordinator has an offset that is at least at.
+func (h *holding) reaches(at int64) bool { return h.stored && h.sent.At >= at }
 
 // holds reports whether the coordinator has o, and no other commit is on its way.
 func (h *holding) holds(o consume.Offset) bool { return h.stored && h.sent == o }

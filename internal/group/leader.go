@@ -29,9 +29,11 @@ func (m *Member) lead(ctx context.Context, joined coordinator.JoinResult) (map[s
 	if err != nil {
 		return nil, fmt.Errorf("%w: assignor %q %w", errcode.ErrInvalidConfig, joined.Protocol, err)
 	}
+	least := leastOrigins(joined.Members)
 	assignments := make(map[string][]byte, len(joined.Members))
 	for _, member := range joined.Members {
-		assignments[member.ID] = memberdata.Assignment{Partitions: byTopic(shares[member.ID])}.Encode()
+		share := shares[member.ID]
+		assignments[member.ID] = memberdata.Assignment{Partitions: byTopic(share), UserData: least.encodeFor(share)}.Encode()
 	}
 	return assignments, nil
 }

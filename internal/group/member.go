@@ -77,9 +77,9 @@ type Member struct {
 	queued             chan struct{} // holds a token if queue may have grown
 
 	// These belong to the steward, and to the rebalance that it waits for.
-	first    map[string]int // the sizes of the topics when the member began, if Start needs them
-	surveyed int64          // the version of first
-	shared   watchList      // all that the group subscribes to, if this member leads
+	first    origins   // the topics when the member began, if Start needs them
+	surveyed int64     // the version of first
+	shared   watchList // all that the group subscribes to, if this member leads
 
 	mu       sync.Mutex
 	term     *term

@@ -10,6 +10,7 @@ import (
 
 	"github.com/replog/replog/coordinator"
 	"github.com/replog/replog/internal/backoff"
+	"github.com/replog/replog/internal/consume"
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/memberdata"
 	"github.com/replog/replog/internal/protocol"
@@ -77,7 +78,11 @@ func (m *Member) joinRequest(t *term) (req coordinator.JoinRequest, topics []str
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.setStable(false)
-	metadata := memberdata.Subscription{Topics: m.topics, Owned: byTopic(slices.Collect(maps.Keys(m.held))), Generation: t.ownedFrom}.Encode()
+	subscription := memberdata.Subscription{Topics: m.topics, Owned: byTopic(slices.Collect(maps.Keys(m.held))), Generation: t.ownedFrom}
+	if m.cfg.Start != (consume.Start{}) {
+		subscription.UserData = m.first.encode(m.topics)
+	}
+	metadata := subscription.Encode()
 	req = coordinator.JoinRequest{
 		Membership: m.standing.who, RequireMemberID: true, ClientID: clientID, ProtocolType: memberdata.ProtocolType,
 		SessionTimeout: m.cfg.SessionTimeout, RebalanceTimeout: m.rebalanceTimeout(),
@@ -133,6 +138,7 @@ func (m *Member) sync(t *term, req coordinator.SyncRequest) (map[replica.TopicPa
 	if err != nil {
 		return nil, fmt.Errorf("%w: the assignment from the leader of group %q: %w", errcode.ErrInvalidConfig, m.cfg.Group, err)
 	}
+	m.first.lowerTo(decodeOrigins(assignment.UserData))
 	partitions := map[replica.TopicPartition]bool{}
 	for tp := range each(assignment.Partitions) {
 		partitions[tp] = true

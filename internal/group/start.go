@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/replog/replog/coordinator"
@@ -20,10 +19,6 @@ const (
 	// that has no leader must not hold up the others, or the group.
 	startPatience = time.Second
 	retryPause    = time.Second
-	// sizePrefix begins the metadata of offsets, unless Start is the beginning anyway. The number
-	// after it is how many partitions the topic had when the group began to read it. Without it, a
-	// partition that was added could not be told from one whose start another member has yet to commit.
-	sizePrefix = "replog.partitions="
 )
 
 // adopt begins to read the partitions of a grant that are new to the member.
@@ -46,10 +41,10 @@ func (m *Member) begin(t *term, added []*holding) bool {
 	if !ok {
 		return false
 	}
-	sizes := m.firstSizes(committed)
+	origin := m.groupOrigins(committed)
 	var unsafe []*holding
 	m.update(added, func(h *holding) {
-		start, safe := m.startOf(h, committed, sizes(h.tp.Topic))
+		start, safe := m.startOf(h, committed, origin(h.tp.Topic))
 		m.reader.Begin(h.tp, start)
 		if h.started = safe; !safe {
 			unsafe = append(unsafe, h)
@@ -87,36 +82,12 @@ func (m *Member) committedOffsets(t *term) (map[replica.TopicPartition]coordinat
 	}
 }
 
-// firstSizes returns a function for the number of partitions that a topic had when the group began
-// to read it. In doubt it is too low, which repeats records rather than skipping them.
-func (m *Member) firstSizes(committed map[replica.TopicPartition]coordinator.Offset) func(topic string) int {
-	sizes := map[string]int{}
-	for tp, o := range committed {
-		digits, noted := strings.CutPrefix(o.Metadata, sizePrefix)
-		n, err := strconv.Atoi(digits)
-		if !noted || err != nil {
-			if n = 0; m.cfg.Start == consume.Nowhere() {
-				continue // failing skips nothing
-			}
-		}
-		if least, ok := sizes[tp.Topic]; !ok || n < least {
-			sizes[tp.Topic] = n
-		}
-	}
-	return func(topic string) int {
-		if n, ok := sizes[topic]; ok {
-			return n
-		}
-		return m.first[topic]
-	}
-}
-
 // startOf returns where to read from, and whether the next owner would find the same place without
 // a commit. It needs mu.
-func (m *Member) startOf(h *holding, committed map[replica.TopicPartition]coordinator.Offset, firstSize int) (_ consume.Start, safe bool) {
+func (m *Member) startOf(h *holding, committed map[replica.TopicPartition]coordinator.Offset, first origin) (_ consume.Start, safe bool) {
 	var beginning consume.Start
 	if m.cfg.Start != beginning {
-		h.metadata = sizePrefix + strconv.Itoa(firstSize)
+		h.metadata = sizePrefix + strconv.Itoa(first.size)
 	}
 	if o, ok := committed[h.tp]; ok {
 		at := consume.Offset{At: o.At, TopicID: o.TopicID, LeaderEpoch: o.LeaderEpoch}
@@ -125,11 +96,11 @@ func (m *Member) startOf(h *holding, committed map[replica.TopicPartition]coordi
 		}
 		return consume.At(at), true
 	}
-	if int(h.tp.Partition) >= firstSize {
+	if int(h.tp.Partition) >= first.size {
 		// Without a leader to assign it, the partition may not exist, and then has no offset to commit.
 		return beginning, m.cfg.Start == beginning || !m.joins()
 	}
-	return m.cfg.Start, m.cfg.Start == beginning || m.cfg.Start == consume.Nowhere()
+	return m.cfg.Start.In(first.id), m.cfg.Start == beginning || m.cfg.Start == consume.Nowhere()
 }
 
 // pin commits start positions as they are looked up, and only then has their partitions read.

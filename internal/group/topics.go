@@ -125,12 +125,12 @@ func (m *Member) survey() bool {
 		if cancel(); err != nil {
 			continue
 		}
-		m.first, m.surveyed = map[string]int{}, md.Version
+		m.first, m.surveyed = origins{}, md.Version
 		for _, name := range names {
-			m.first[name] = size(m.cfg.Router.Cached(name))
+			m.first[name] = originOf(m.cfg.Router.Cached(name))
 		}
 		for _, t := range md.Topics {
-			m.first[t.Name] = size(t)
+			m.first[t.Name] = originOf(t)
 		}
 		m.subscribe(md.Topics)
 		return true
