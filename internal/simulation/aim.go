@@ -127,6 +127,7 @@ func changesFiles(_ replog.NodeID, op log.Op, name string) bool {
 }
 
 func (r *run) beforeDiskOp(id replog.NodeID, op log.Op, name string) {
+	r.countDiskOp(op, name)
 	if t := r.trap.Load(); t != nil && t.matches(id, op, name) && t.skip.Add(-1) == -1 {
 		r.timeline.Notef(actor(id), "is about to %v %s", op, name)
 		t.victim = id

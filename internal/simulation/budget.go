@@ -21,7 +21,8 @@ const copies = 3
 //   - One node may be damaged at any moment, whatever else is wrong, since every committed record is
 //     on two disks and every change of metadata on a majority.
 //   - While the cluster is whole, all but one of a partition's copies may be wiped at the same
-//     instant, if they are a minority of the voters.
+//     instant, if they are a minority of the voters. The next fault waits until the controller has
+//     missed them: until then they count as in sync, and the last copy could leave the ISR for good.
 //
 // No other node is damaged until these are restored.
 type budget struct {

@@ -1,10 +1,12 @@
 package simulation
 
 import (
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/replog/replog"
+	"github.com/replog/replog/replica"
 	"github.com/replog/replog/replogtest"
 )
 
@@ -15,6 +17,7 @@ type fault struct {
 	strike func(r *run, n *node) bool
 }
 
+// faults returns those that the budget allows at any time.
 func faults() []fault {
 	return []fault{
 		{"stop", (*run).stopNode},
@@ -22,10 +25,6 @@ func faults() []fault {
 		{"power off", func(r *run, n *node) bool { return r.blackout(n) }},
 		{"power off two", func(r *run, n *node) bool { return r.blackout(n, r.other(n)) }},
 		{"power off all", func(r *run, _ *node) bool { return r.blackout(r.nodes...) }},
-		{"wipe", (*run).wipeNode},
-		{"wipe a directory", (*run).wipeDirectory},
-		{"wipe two", (*run).wipeTwo},
-		{"flip a bit", (*run).flipBit},
 		{"slow disk", func(r *run, n *node) bool {
 			return r.harmDisk(n, replogtest.DiskFault{Delay: upTo(r.random, 4*r.plan.lag)})
 		}},
@@ -40,6 +39,16 @@ func faults() []fault {
 		{"isolate a client", network(func(r *run, _ *node) { r.cluster.IsolateClient(pick(r.random, r.work.Clients()...)) })},
 		{"lose a client's replies", network(func(r *run, _ *node) { r.cluster.DropReplies(pick(r.random, r.work.Clients()...)) })},
 		{"expire session", (*run).expireSession},
+	}
+}
+
+// damagingFaults returns those that draw on the budget.
+func damagingFaults() []fault {
+	return []fault{
+		{"wipe", (*run).wipeNode},
+		{"wipe a directory", (*run).wipeDirectory},
+		{"wipe two", (*run).wipeTwo},
+		{"flip a bit", (*run).flipBit},
 	}
 }
 
@@ -83,9 +92,12 @@ func (r *run) mayDamage(n *node) bool {
 }
 
 func (r *run) wipeNode(n *node) bool {
-	if !r.mayDamage(n) {
-		return false
+	if !r.mayDamage(n) { // Wiping the damaged node instead is the way to free the budget.
+		if n = r.nodes[slices.Min(slices.Collect(maps.Keys(r.budget.damaged)))-1]; !r.mayDamage(n) {
+			return false
+		}
 	}
+	r.note(n, "gets new disks")
 	pick(r.random, r.killNode, func(n *node) bool { return r.blackout(n) })(n)
 	r.wipe(n)
 	return true
@@ -105,15 +117,25 @@ func (r *run) wipeDirectory(n *node) bool {
 	return true
 }
 
-// wipeTwo first lets the cluster become whole.
+// wipeTwo first lets the cluster become whole, and then lets the controller miss both nodes.
 func (r *run) wipeTwo(n *node) bool {
 	pair := []*node{n, r.other(n)}
 	if !r.budget.mayWipeTogether(ids(pair)) || !r.becomeWhole() {
 		return false
 	}
+	before, _ := r.metadata()
 	r.blackout(pair...)
 	for _, n := range pair {
 		r.wipe(n)
+	}
+	unnoticed := func(old replica.Node) bool {
+		now, _ := r.metadata()
+		return slices.Contains(ids(pair), old.ID) && slices.ContainsFunc(now.Nodes(), func(n replica.Node) bool {
+			return n.ID == old.ID && n.Epoch == old.Epoch && n.Live
+		})
+	}
+	for deadline := time.Now().Add(healingTime); slices.ContainsFunc(before.Nodes(), unnoticed) && time.Now().Before(deadline); {
+		r.wait(r.plan.session/4, nil)
 	}
 	return true
 }
@@ -141,6 +163,9 @@ func (r *run) flipBit(n *node) bool {
 	}
 	r.budget.spend(n.id, decayed)
 	r.note(n, "has a flipped bit in %s", file)
+	if r.random.IntN(2) == 0 { // Most files are read only at a start.
+		r.later(func() { pick(r.random, r.stopNode, r.killNode)(n) })
+	}
 	return true
 }
 

@@ -59,7 +59,7 @@ func (r *run) start(n *node) {
 	if !n.down() {
 		return
 	}
-	if n.failedSync && r.budget.mayDamage(n.id) && r.random.IntN(4) == 0 {
+	if n.failedSync && r.budget.mayDamage(n.id) && r.random.IntN(8) == 0 {
 		r.note(n, "starts without a reboot after its disk failed")
 		r.budget.spend(n.id, decayed)
 	} else if n.failedSync {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/replog/replog/internal/history"
+	"github.com/replog/replog/log"
 )
 
 // What faults led to, other than what the nodes log.
@@ -15,6 +16,13 @@ const (
 	shrankISR      = "ISR shrank"
 	stoppedItself  = "node stopped by itself"
 	refusedToStart = "node refused to start"
+	leftEligible   = "eligible replica awaited"
+	leftDoubtful   = "doubtful replica awaited"
+	truncated      = "segment truncated"
+	compacted      = "segment compacted"
+	processed      = "record processed by a group"
+	staleCommit    = "stale commit tried"
+	recreated      = "topic recreated"
 )
 
 // loggedOutcomes are the warnings and errors that faults are meant to cause.
@@ -38,14 +46,49 @@ func loggedDamage() []string { return []string{"log is corrupt", "is damaged, an
 
 // Kinds lists all that a run can count: the faults, their aims and their outcomes.
 func Kinds() []string {
-	kinds := append(loggedOutcomes(), elected, shrankISR, stoppedItself, refusedToStart)
-	for _, f := range faults() {
+	kinds := append(loggedOutcomes(), elected, shrankISR, stoppedItself, refusedToStart,
+		leftEligible, leftDoubtful, truncated, compacted, processed, staleCommit, recreated,
+		sendKind(history.Written), sendKind(history.Refused), sendKind(history.Unknown))
+	for _, f := range append(faults(), damagingFaults()...) {
 		kinds = append(kinds, f.name)
 	}
 	for _, a := range aims() {
 		kinds = append(kinds, a.name)
 	}
 	return kinds
+}
+
+func sendKind(o history.Outcome) string { return "send " + o.String() }
+
+func (r *run) countHistory(h *history.History) {
+	for _, send := range h.Sends {
+		r.count(sendKind(send.Outcome))
+	}
+	for _, group := range h.Groups {
+		r.add(processed, len(group.Processed))
+	}
+	r.add(staleCommit, len(h.StaleCommits))
+	r.add(recreated, len(h.Successors))
+}
+
+func (r *run) countDiskOp(op log.Op, name string) {
+	switch segment := strings.HasSuffix(name, ".log"); {
+	case segment && op == log.OpTruncate:
+		r.count(truncated)
+	case segment && op == log.OpRename:
+		r.count(compacted)
+	}
+}
+
+// countWaits samples the partitions that are below min ISR.
+func (r *run) countWaits() {
+	image, _ := r.metadata()
+	for topic := range image.Topics() {
+		for _, state := range topic.Partitions {
+			r.add(leftEligible, len(state.Eligible))
+			r.add(leftDoubtful, len(state.Doubtful))
+		}
+	}
 }
 
 func (r *run) count(kind string) { r.add(kind, 1) }

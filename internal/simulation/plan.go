@@ -24,7 +24,7 @@ type plan struct {
 	diskLoss bool
 	strikes  int
 	pause    time.Duration // the longest between two strikes
-	// Each seed leaves out about half the kinds, so that the others meet more often.
+	// Each seed leaves out many kinds, so that the others meet more often.
 	faults []fault
 	aims   []aim
 }
@@ -33,13 +33,16 @@ func newPlan(random *rand.Rand) plan {
 	p := plan{
 		nodes:    pick(random, 3, 3, 5),
 		dirs:     pick(random, []string{"a"}, []string{"a"}, []string{"a", "b"}),
-		session:  pick(random, 500*time.Millisecond, time.Second, 3*time.Second),
+		session:  time.Millisecond * pick[time.Duration](random, 300, 300, 500, 500, 500, 500, 1000, 1000, 1000, 3000),
 		syncTime: pick(random, 0, time.Millisecond, 5*time.Millisecond),
 		latency:  pick(random, 0, 0, time.Millisecond),
 		diskLoss: random.IntN(3) > 0,
 		strikes:  8 + random.IntN(16),
 		faults:   subset(random, faults()),
 		aims:     subset(random, aims()),
+	}
+	if p.diskLoss {
+		p.faults = append(p.faults, subset(random, damagingFaults())...)
 	}
 	p.lag = pick(random, p.session/2, p.session, 3*p.session)
 	p.pause = pick(random, p.session/4, p.session, 2*p.session)
@@ -70,10 +73,10 @@ func (p plan) votes(id replog.NodeID) bool { return int(id) <= p.voters }
 
 func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
 
-// subset returns about half of all, and at least two.
+// subset returns from two to two thirds of all.
 func subset[T any](random *rand.Rand, all []T) []T {
 	random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
-	return all[:2+random.IntN(len(all)-1)]
+	return all[:2+random.IntN(len(all)*2/3)]
 }
 
 // upTo returns a time between a hundredth of limit and limit, with each order of magnitude as likely.

@@ -126,6 +126,7 @@ func (r *run) strikeAll() {
 		}
 		r.strike(r.nodes[victim-1], a)
 		r.wait(upTo(r.random, r.plan.pause), nil)
+		r.countWaits()
 	}
 }
 
@@ -189,6 +190,7 @@ func (r *run) judge() {
 		}
 	}
 	r.work.Close()
+	r.countHistory(r.work.History())
 	for _, v := range history.Check(r.work.History()) {
 		r.violate(v.Rule, "%s", v.Detail)
 	}

@@ -3,6 +3,7 @@ package simulation_test
 import (
 	"flag"
 	"fmt"
+	"runtime/debug"
 	"testing"
 
 	"github.com/replog/replog/internal/simulation"
@@ -18,6 +19,7 @@ var (
 )
 
 func TestSimulation(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(400)) // The heap is small, and all of it is soon garbage.
 	totals, ran := map[string]int{}, 0
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
