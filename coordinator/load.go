@@ -67,6 +67,7 @@ func (s *shard) tryLoad() error {
 	defer s.unlock()
 	s.groups = groups
 	for _, t := range groups {
+		s.reweigh(t)
 		s.schedule(t)
 	}
 	return nil

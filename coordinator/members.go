@@ -30,6 +30,9 @@ func (c *Coordinator) Join(ctx context.Context, req JoinRequest) (JoinResult, er
 	}
 	req.RebalanceTimeout = min(req.RebalanceTimeout, maxRebalanceTimeout)
 	a, err := s.call(ctx, req.Group, func(t *tenant, id ticket, now time.Time) (string, time.Duration, error) {
+		if err := s.checkRoomToJoin(t, req); err != nil {
+			return "", 0, err
+		}
 		memberID, err := t.join(req, rand.Text(), id, now)
 		return memberID, 0, err
 	})
@@ -75,6 +78,9 @@ func (c *Coordinator) Sync(ctx context.Context, req SyncRequest) ([]byte, error)
 		}
 	}
 	a, err := s.call(ctx, req.Group, func(t *tenant, id ticket, now time.Time) (string, time.Duration, error) {
+		if err := s.checkRoomToAssign(t, req); err != nil {
+			return "", 0, err
+		}
 		return req.MemberID, 0, t.sync(req, id, now)
 	})
 	if err == nil {

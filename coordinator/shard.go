@@ -29,10 +29,11 @@ type shard struct {
 	obstacle atomic.Pointer[error]
 
 	// lock guards the rest, and is held across appends so that they are in the order of the changes.
-	lock       chan struct{}
-	groups     map[string]*tenant
-	calls      map[ticket]chan answer
-	lastTicket ticket
+	lock        chan struct{}
+	groups      map[string]*tenant
+	calls       map[ticket]chan answer
+	lastTicket  ticket
+	memberBytes int // the sum of the groups'
 }
 
 // tenant is a group with what the shard keeps for it.
@@ -43,6 +44,8 @@ type tenant struct {
 	// nextSweep is when to look for offsets of topics that are long gone.
 	nextSweep time.Time
 	retryAt   time.Time // after an expiry that could not be written
+
+	memberBytes int // as last weighed
 
 	stored bool // the log may have records of the group
 	// stateWrite is the last append of the group's state, and lastWrite that of anything of it.
@@ -143,6 +146,7 @@ func (s *shard) do(ctx context.Context, name string, event func(t *tenant, now t
 		}
 	}
 	t.answers = nil
+	s.reweigh(t)
 	if t.exists() {
 		s.groups[name] = t
 		s.schedule(t)

@@ -2,23 +2,39 @@ package log
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"iter"
 	"math"
+	"runtime"
 	"slices"
 	"sync"
 )
 
+const (
+	// ordinaryBytes is what nearly every batch expands within. It has room for the default batch.
+	ordinaryBytes = 2 << 20
+	// maxLargeExpansions bounds the batches that are being expanded further than that.
+	maxLargeExpansions = 2
+)
+
 // Codec reads the records of batches, and holds the compression state that is worth reusing
-// between them. It is safe for concurrent use, starts no goroutine and needs no closing.
+// between them. It is safe for concurrent use, starts no goroutine and needs no closing. Make it
+// with NewCodec.
 //
-// That state includes channels, so a Codec used in a testing/synctest bubble must stay in it.
+// It expands only a few batches at a time, which bounds its memory however many callers it has.
+// Those that expand to more than 2 MiB take turns among themselves, and hold up no others.
+//
+// Its state includes channels, so a Codec made or used in a testing/synctest bubble must stay in it.
 type Codec struct {
-	compressors sync.Pool
+	compressors     sync.Pool
+	ordinary, large chan struct{} // a slot for each expansion
 }
 
 // NewCodec returns a Codec. It allocates for a compression only on first meeting it.
-func NewCodec() *Codec { return &Codec{} }
+func NewCodec() *Codec {
+	return &Codec{ordinary: make(chan struct{}, 2*runtime.GOMAXPROCS(0)), large: make(chan struct{}, maxLargeExpansions)}
+}
 
 // Validate checks all that a leader requires of a producer's batch. Beyond passing Verify, it must
 // use no transactions, hold a well-formed record for each offset it covers, state their latest
@@ -36,16 +52,7 @@ func (c *Codec) validate(b Batch, keyed bool) error {
 	if err := validateProducedHeader(b); err != nil {
 		return err
 	}
-	if b.Compression() == NoCompression {
-		return validateRecords(b, b[BatchHeaderBytes:], keyed)
-	}
-	z := c.acquire()
-	defer c.release(z)
-	records, err := z.decompress(b.Compression(), b[BatchHeaderBytes:])
-	if err != nil {
-		return err
-	}
-	return validateRecords(b, records, keyed)
+	return c.borrowRecords(b, func(records []byte) error { return validateRecords(b, records, keyed) })
 }
 
 func validateProducedHeader(b Batch) error {
@@ -115,18 +122,60 @@ func (c *Codec) eachRecord(b Batch, yield func(Record, error) bool) error {
 }
 
 // expand returns b's encoded records, uncompressed, in memory that the Codec does not reuse.
-func (c *Codec) expand(b Batch) ([]byte, error) {
+func (c *Codec) expand(b Batch) (records []byte, err error) {
 	if err := b.verifyHeader(); err != nil {
 		return nil, err
 	}
-	records := b[BatchHeaderBytes:]
-	if b.Compression() == NoCompression || len(records) == 0 {
-		return records, nil
+	err = c.borrowRecords(b, func(borrowed []byte) error {
+		if records = borrowed; b.Compression() != NoCompression {
+			records = bytes.Clone(borrowed)
+		}
+		return nil
+	})
+	return records, err
+}
+
+// borrowRecords lends b's encoded records, uncompressed, to use, which must not wait.
+func (c *Codec) borrowRecords(b Batch, use func(records []byte) error) error {
+	if records := b[BatchHeaderBytes:]; b.Compression() == NoCompression || len(records) == 0 {
+		return use(records)
 	}
+	fits, err := c.borrowWithin(c.ordinary, ordinaryBytes, b, use)
+	if !fits {
+		_, err = c.borrowWithin(c.large, MaxDecompressedBytes, b, use)
+	}
+	return err
+}
+
+func (c *Codec) borrowWithin(slots chan struct{}, limit int, b Batch, use func([]byte) error) (fits bool, err error) {
+	slots <- struct{}{}
+	defer func() { <-slots }()
 	z := c.acquire()
 	defer c.release(z)
-	records, err := z.decompress(b.Compression(), records)
-	return bytes.Clone(records), err
+	z.limit = limit
+	records, err := z.decompress(b.Compression(), b[BatchHeaderBytes:])
+	if err != nil {
+		return !errors.Is(err, ErrBatchTooLarge), err
+	}
+	return true, use(records)
+}
+
+// scanRecords visits b's records, without their headers, and the bytes that encode them. Neither
+// may be kept.
+func (c *Codec) scanRecords(b Batch, r *Record, visit func(r *Record, encoded []byte) error) error {
+	return c.borrowRecords(b, func(records []byte) error {
+		reader := newRecordReader(b, records)
+		for range b.Count() {
+			at := reader.at
+			if err := reader.next(r, false); err != nil {
+				return err
+			}
+			if err := visit(r, records[at:reader.at]); err != nil {
+				return err
+			}
+		}
+		return reader.finish()
+	})
 }
 
 // shrink returns a copy of b with its records compressed and its header as it was, or nil if that

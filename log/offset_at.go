@@ -65,17 +65,18 @@ func (t *timeSearch) examine(batches []byte) error {
 		var b Batch
 		b, batches, _ = NextBatch(batches)
 		if b.MaxUnixMilli() >= t.unixMilli {
-			for record, err := range t.codec.Records(b) {
-				if err != nil {
-					return err
-				}
-				if record.Offset >= t.from && record.Offset < t.limit && record.UnixMilli >= t.unixMilli {
-					t.record, t.found = record, true
-					return nil
-				}
+			if err := t.codec.scanRecords(b, new(Record), t.consider); err != nil || t.found {
+				return err
 			}
 		}
 		t.from = b.NextOffset()
+	}
+	return nil
+}
+
+func (t *timeSearch) consider(r *Record, _ []byte) error {
+	if !t.found && r.Offset >= t.from && r.Offset < t.limit && r.UnixMilli >= t.unixMilli {
+		t.record, t.found = Record{Offset: r.Offset, UnixMilli: r.UnixMilli}, true
 	}
 	return nil
 }

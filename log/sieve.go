@@ -34,26 +34,8 @@ func (s *sieve) needsHeader(b Batch) bool {
 }
 
 // eachRecord visits b's records, without their headers, and the bytes that encode them.
-func (s *sieve) eachRecord(b Batch, visit func(r *Record, encoded []byte) error) (err error) {
-	records := b[BatchHeaderBytes:]
-	if b.Compression() != NoCompression && len(records) > 0 {
-		z := s.codec.acquire()
-		defer s.codec.release(z)
-		if records, err = z.decompress(b.Compression(), records); err != nil {
-			return err
-		}
-	}
-	reader := newRecordReader(b, records)
-	for range b.Count() {
-		at := reader.at
-		if err := reader.next(&s.record, false); err != nil {
-			return err
-		}
-		if err := visit(&s.record, records[at:reader.at]); err != nil {
-			return err
-		}
-	}
-	return reader.finish()
+func (s *sieve) eachRecord(b Batch, visit func(r *Record, encoded []byte) error) error {
+	return s.codec.scanRecords(b, &s.record, visit)
 }
 
 // residue describes the records that stay of one batch.

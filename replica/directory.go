@@ -70,6 +70,7 @@ type directory struct {
 
 	syncers, janitors        workers
 	trimmers                 workers
+	reads                    chan struct{} // a slot for each readTurn
 	unsaved                  partitionSet
 	checkpointNow, recordNow chan struct{}
 	manifestStale            atomic.Bool
@@ -83,6 +84,7 @@ func newDirectory(m *Manager, index int, path string) *directory {
 		syncers:       workers{m: m, limit: maxSyncs, job: (*partition).sync},
 		janitors:      workers{m: m, limit: maxChores, job: (*partition).doChore},
 		trimmers:      workers{m: m, limit: maxTrims, job: (*partition).trim},
+		reads:         make(chan struct{}, maxReads),
 		checkpointNow: make(chan struct{}, 1),
 		recordNow:     make(chan struct{}, 1),
 		manifestLock:  make(chan struct{}, 1),

@@ -25,7 +25,9 @@ func (m *Manager) Fetch(ctx context.Context, req FetchRequest) ([]FetchResult, e
 		return nil, errcode.Invalid("a fetch names %d partitions, the limit is %d", len(req.Partitions), MaxPartitions)
 	}
 	results := make([]FetchResult, len(req.Partitions))
-	if m.readAll(req, results) || req.MaxWait <= 0 {
+	if news, err := m.readAll(ctx, req, results); err != nil {
+		return nil, err
+	} else if news || req.MaxWait <= 0 {
 		return results, nil
 	}
 
@@ -38,7 +40,12 @@ func (m *Manager) Fetch(ctx context.Context, req FetchRequest) ([]FetchResult, e
 	}
 	timeout := time.NewTimer(min(req.MaxWait, maxFetchWait))
 	defer timeout.Stop()
-	for !m.readAll(req, results) {
+	for {
+		if news, err := m.readAll(ctx, req, results); err != nil {
+			return nil, err
+		} else if news {
+			return results, nil
+		}
 		select {
 		case <-wake:
 		case <-timeout.C:
@@ -47,11 +54,12 @@ func (m *Manager) Fetch(ctx context.Context, req FetchRequest) ([]FetchResult, e
 			return nil, ctx.Err()
 		}
 	}
-	return results, nil
 }
 
 // readAll fills in results, and reports whether any has something to tell.
-func (m *Manager) readAll(req FetchRequest, results []FetchResult) (news bool) {
+func (m *Manager) readAll(ctx context.Context, req FetchRequest, results []FetchResult) (news bool, err error) {
+	var turn readTurn
+	defer turn.end()
 	limit := min(cmp.Or(max(req.MaxBytes, 0), defaultFetchBytes), maxFetchBytes)
 	left := limit
 	for i, want := range req.Partitions {
@@ -59,7 +67,7 @@ func (m *Manager) readAll(req FetchRequest, results []FetchResult) (news bool) {
 		if p, err := m.partition(want.Partition); err != nil {
 			*r = FetchResult{Err: err}
 		} else {
-			*r = p.read(want, min(cmp.Or(max(want.MaxBytes, 0), left), left))
+			*r = p.read(ctx, &turn, want, min(cmp.Or(max(want.MaxBytes, 0), left), left))
 		}
 		if len(r.Batches) > left && left < limit {
 			r.Batches, left = nil, 0
@@ -68,14 +76,17 @@ func (m *Manager) readAll(req FetchRequest, results []FetchResult) (news bool) {
 		m.counters.out.add(r.Batches)
 		news = news || len(r.Batches) > 0 || r.Fork != nil || r.Err != nil
 	}
-	return news
+	if !news {
+		return false, ctx.Err()
+	}
+	return true, nil
 }
 
-func (p *partition) read(want FetchPartition, maxBytes int) FetchResult {
+func (p *partition) read(ctx context.Context, turn *readTurn, want FetchPartition, maxBytes int) FetchResult {
 	p.mu.Lock()
 	lead, result := p.locate(want)
 	p.mu.Unlock()
-	if result.Err != nil || result.Fork != nil || maxBytes <= 0 || want.Offset >= result.HighWatermark {
+	if result.Err != nil || result.Fork != nil || maxBytes <= 0 || want.Offset >= result.HighWatermark || !turn.take(ctx, p.dir) {
 		return result
 	}
 	batches, err := p.log.Read(nil, want.Offset, result.HighWatermark, maxBytes)
@@ -169,6 +180,11 @@ func (m *Manager) Offset(req OffsetRequest) (OffsetResult, error) {
 	case OffsetAtTime:
 		var offset, unixMilli int64
 		var found bool
+		var turn readTurn
+		if !turn.take(m.ctx, p.dir) {
+			return OffsetResult{}, fmt.Errorf("partition %s: %w", name, ErrNotLeader)
+		}
+		defer turn.end()
 		if offset, unixMilli, found, err = p.log.OffsetAt(req.UnixMilli, result.Offset); found {
 			result.Offset, result.UnixMilli, known = offset, unixMilli, true
 		}

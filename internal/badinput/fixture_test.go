@@ -28,6 +28,7 @@ var partition = replica.PartitionID{Topic: replica.TopicID{1}}
 type fixture struct {
 	t       testing.TB
 	network *transport.Network
+	disk    *log.MemStorage
 	node    *replog.Node
 }
 
@@ -36,10 +37,10 @@ func withNode(t *testing.T, test func(*testing.T, *fixture)) {
 }
 
 func newFixture(t testing.TB) *fixture {
-	f := &fixture{t: t, network: transport.NewNetwork()}
+	f := &fixture{t: t, network: transport.NewNetwork(), disk: log.NewMemStorage()}
 	var err error
 	f.node, err = replog.Start(t.Context(), replog.Config{
-		Dirs: []string{"data"}, Addr: nodeAddr, Transport: f.network.Host("node"), Storage: log.NewMemStorage(),
+		Dirs: []string{"data"}, Addr: nodeAddr, Transport: f.network.Host("node"), Storage: f.disk,
 		Logger: slog.New(slog.DiscardHandler),
 	})
 	require.NoError(t, err)
@@ -87,4 +88,18 @@ func batchOf(t testing.TB, compression log.Compression, records ...log.Record) l
 	batch, err := b.Finish(log.NewCodec(), compression, nil)
 	require.NoError(t, err)
 	return batch
+}
+
+// requireServed has a client write a record and read it back, each within the given time.
+func (f *fixture) requireServed(client *replog.Client, patience time.Duration) {
+	f.t.Helper()
+	producer, err := client.NewProducer(replog.ProducerConfig{Compression: log.Zstd})
+	require.NoError(f.t, err)
+	value := make([]byte, 10_000)
+	sent, err := producer.Send(f.within(patience), replog.Message{Topic: topic, Value: value})
+	require.NoError(f.t, err)
+	got, err := client.Fetch(f.within(patience), replog.TopicPartition{Topic: topic}, replog.Offset{At: sent.Offset}, replog.FetchOptions{})
+	require.NoError(f.t, err)
+	require.Len(f.t, got.Records, 1)
+	require.Equal(f.t, value, got.Records[0].Value)
 }

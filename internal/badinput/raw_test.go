@@ -10,7 +10,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/portmux"
+	"github.com/replog/replog/internal/wire"
 	"github.com/replog/replog/internal/wire/wiretest"
 	"github.com/replog/replog/replica"
 )
@@ -66,6 +68,7 @@ type hello struct {
 	IdleTimeout                      time.Duration
 	MaxControlBytes, MaxPayloadBytes int64
 	MaxCalls                         int32
+	Refusal                          *errcode.Wire
 }
 
 // opening is what a dialler says before its first frame.
@@ -119,4 +122,43 @@ func (f *fixture) dial() net.Conn {
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { _ = conn.Close() })
 	return conn
+}
+
+// rawPeer has shaken hands as a client, and then says and reads only what the test has it.
+type rawPeer struct {
+	net.Conn
+	t testing.TB
+}
+
+func (f *fixture) connect() rawPeer {
+	p := rawPeer{f.dial(), f.t}
+	p.say(opening(f.t, portmux.Client))
+	_, err := readHello(p)
+	require.NoError(f.t, err)
+	return p
+}
+
+func (p rawPeer) say(b []byte) {
+	_, err := p.Write(b)
+	require.NoError(p.t, err)
+}
+
+func (p rawPeer) ask(method uint16, control, payload []byte) {
+	p.say(frame{kind: requestFrame, method: method, control: control, payload: payload}.bytes())
+}
+
+// refusal returns the next answer's error, or nil for a reply.
+func (p rawPeer) refusal() error {
+	for {
+		answer, err := readFrame(p)
+		require.NoError(p.t, err)
+		switch answer.kind {
+		case replyFrame:
+			return nil
+		case failureFrame:
+			var failure errcode.Wire
+			require.NoError(p.t, wire.Decode(wire.NewCodec(), answer.control, &failure))
+			return &failure
+		}
+	}
 }

@@ -3,7 +3,6 @@ package rpc
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -25,7 +24,6 @@ type budget struct {
 	total, share           *semaphore.Weighted
 	totalBytes, shareBytes int64
 	maxWait                time.Duration
-	replyBytes             atomic.Int64
 }
 
 func newBudget(total *semaphore.Weighted, totalBytes int64, maxWait time.Duration) *budget {
@@ -73,16 +71,3 @@ func (b *budget) releaseRequest(size int) {
 		b.total.Release(total)
 	}
 }
-
-// acquireReply fails rather than waits: the reply already exists, and only dropping it frees memory.
-func (b *budget) acquireReply(size int) error {
-	n := int64(size)
-	if held := b.replyBytes.Add(n); size > freeBytes && held > max(b.totalBytes, n) {
-		b.releaseReply(size)
-		return outcomeUnknown(fmt.Errorf("%w: the reply was dropped, as MaxInFlightBytes (%d) of others wait to be read",
-			errcode.ErrUnavailable, b.totalBytes))
-	}
-	return nil
-}
-
-func (b *budget) releaseReply(size int) { b.replyBytes.Add(-int64(size)) }

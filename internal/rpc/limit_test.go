@@ -180,7 +180,7 @@ func TestPeerThatPingsButDoesNotReadIsDropped(t *testing.T) {
 }
 
 func TestRepliesThatCannotLeaveAreBounded(t *testing.T) {
-	withServer(t, Options{MaxInFlightBytes: 2*overWindow + 1000}, func(t *testing.T, f *fixture) {
+	withServer(t, Options{MaxInFlightBytes: connectionShares * (2*overWindow + 1000)}, func(t *testing.T, f *fixture) {
 		Handle(f.server, custom, func(context.Context, *note, []byte) (*note, [][]byte, error) {
 			return nil, [][]byte{make([]byte, overWindow)}, nil
 		})

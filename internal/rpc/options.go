@@ -36,11 +36,12 @@ type Options struct {
 
 	// MaxConnections bounds the connections of one listener. More are refused. Default: 4,096.
 	MaxConnections int
-	// MaxCalls bounds the calls that a Server runs for one connection. More wait. Default: 8,192.
+	// MaxCalls bounds the calls that a Server runs for one connection. Beyond 16 for each, all
+	// connections together get four times as many. More wait. Default: 8,192.
 	MaxCalls int
-	// MaxInFlightBytes bounds the requests that a Server holds. One connection gets a quarter of
-	// it, or a single request if that is larger. It separately bounds the replies that wait for one
-	// connection. Messages of up to 1 KiB are bounded by MaxCalls alone. Default: 256 MiB.
+	// MaxInFlightBytes bounds the requests that a Server holds, and separately its replies that wait
+	// to be read. One connection gets a quarter of each, or a single message if that is larger.
+	// Messages of up to 1 KiB are bounded by MaxCalls alone. Default: 256 MiB.
 	MaxInFlightBytes int64
 }
 

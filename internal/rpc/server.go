@@ -16,6 +16,11 @@ type Server struct {
 	endpoint *endpoint
 	// requestBytes is MaxInFlightBytes, shared by all connections.
 	requestBytes *semaphore.Weighted
+	replies      unsentReplies
+	sharedSlots  chan struct{}
+	// bodies holds the large buffers of ordered requests, by the bit length of their size. A
+	// connection that kept its own would hold memory that no budget counts.
+	bodies [32]sync.Pool
 
 	mu        sync.RWMutex
 	handlers  map[uint16]handler
@@ -32,7 +37,12 @@ type handler struct {
 // NewServer returns a Server with no methods and no listener.
 func NewServer(o Options) *Server {
 	e := newEndpoint(o)
-	return &Server{endpoint: e, requestBytes: semaphore.NewWeighted(e.MaxInFlightBytes), handlers: map[uint16]handler{}}
+	return &Server{
+		endpoint: e, handlers: map[uint16]handler{},
+		requestBytes: semaphore.NewWeighted(e.MaxInFlightBytes),
+		replies:      unsentReplies{limit: e.MaxInFlightBytes, streams: map[*Stream]int64{}},
+		sharedSlots:  make(chan struct{}, connectionShares*e.MaxCalls),
+	}
 }
 
 // Serve answers calls on l, which the Server then owns. It returns at once.

@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"fmt"
+	"math/bits"
 	"strings"
 	"sync"
 	"time"
@@ -18,7 +19,7 @@ type serverConn struct {
 	server   *Server
 	stream   *Stream
 	budget   *budget
-	slots    chan struct{} // one for each request that is not yet answered
+	slots    slots
 	routines sync.WaitGroup
 	watchdog *time.Timer // runs during an ordered handler
 
@@ -30,6 +31,7 @@ type serverConn struct {
 type request struct {
 	header
 	stream *Stream
+	slot   chan struct{}
 	ctx    context.Context
 	cancel context.CancelFunc
 }
@@ -39,7 +41,7 @@ func (s *Server) serveStream(_ context.Context, stream *Stream) {
 		server:  s,
 		stream:  stream,
 		budget:  newBudget(s.requestBytes, s.endpoint.MaxInFlightBytes, s.endpoint.StallTimeout),
-		slots:   make(chan struct{}, s.endpoint.MaxCalls),
+		slots:   newSlots(s.endpoint.MaxCalls, s.sharedSlots),
 		cancels: map[uint64]context.CancelFunc{},
 	}
 	var err error
@@ -70,7 +72,10 @@ func (sc *serverConn) serveFrame() error {
 		if err != nil {
 			return err
 		}
-		return sc.dispatch(r)
+		if err = sc.dispatch(r); err != nil {
+			sc.slots.release(r.slot)
+		}
+		return err
 	default:
 		return unexpectedFrame(h)
 	}
@@ -78,14 +83,14 @@ func (sc *serverConn) serveFrame() error {
 
 // admit waits for a slot, which holds up the connection.
 func (sc *serverConn) admit(h header) (*request, error) {
-	select {
-	case sc.slots <- struct{}{}:
-	case <-sc.stream.ctx.Done():
-	}
+	slot := sc.slots.acquire(sc.stream.ctx)
 	if err := sc.stream.err(); err != nil {
+		if slot != nil {
+			sc.slots.release(slot)
+		}
 		return nil, err
 	}
-	r := &request{header: h, stream: sc.stream}
+	r := &request{header: h, stream: sc.stream, slot: slot}
 	r.ctx, r.cancel = context.WithCancel(sc.stream.ctx)
 	if h.kind == requestFrame {
 		sc.mu.Lock()
@@ -95,6 +100,7 @@ func (sc *serverConn) admit(h header) (*request, error) {
 	return r, nil
 }
 
+// dispatch sees to it that r is answered, unless it fails.
 func (sc *serverConn) dispatch(r *request) error {
 	h, ok := sc.server.handler(r.method)
 	if !ok {
@@ -122,9 +128,12 @@ func (sc *serverConn) dispatch(r *request) error {
 
 func (sc *serverConn) runOrdered(r *request, h handler) error {
 	defer sc.budget.releaseRequest(r.bodyBytes())
-	body, err := sc.stream.reader.borrowBody(r.header)
+	body, pooled, err := sc.borrowBody(r.header)
 	if err != nil {
 		return err
+	}
+	if pooled != nil {
+		defer sc.server.bodyPool(len(body)).Put(pooled)
 	}
 	sc.startWatchdog()
 	finish, failure := h.ordered(r, body)
@@ -141,6 +150,21 @@ func (sc *serverConn) runOrdered(r *request, h handler) error {
 	})
 	return nil
 }
+
+// borrowBody reads a small body into the connection's buffer, and a large one into a pooled one.
+func (sc *serverConn) borrowBody(h header) (body []byte, pooled *[]byte, err error) {
+	if h.bodyBytes() <= readBufferBytes {
+		body, err = sc.stream.reader.borrowBody(h)
+		return body, nil, err
+	}
+	if pooled, _ = sc.server.bodyPool(h.bodyBytes()).Get().(*[]byte); pooled == nil {
+		pooled = new([]byte)
+	}
+	*pooled, err = sc.stream.reader.readInto((*pooled)[:0], h.bodyBytes())
+	return *pooled, pooled, err
+}
+
+func (s *Server) bodyPool(size int) *sync.Pool { return &s.bodies[bits.Len(uint(size))] }
 
 func (sc *serverConn) startWatchdog() {
 	timeout := sc.server.endpoint.OrderedTimeout
@@ -168,7 +192,7 @@ func (sc *serverConn) refuse(r *request, reason error) error {
 
 // answer ends r with its reply or its failure.
 func (sc *serverConn) answer(r *request, reply *outFrame, failure error) {
-	defer func() { <-sc.slots }()
+	defer sc.slots.release(r.slot)
 	defer r.cancel()
 	if r.kind == notifyFrame {
 		if failure != nil {
@@ -179,17 +203,21 @@ func (sc *serverConn) answer(r *request, reply *outFrame, failure error) {
 	sc.mu.Lock()
 	delete(sc.cancels, r.id)
 	sc.mu.Unlock()
-	if failure == nil {
-		if failure = sc.budget.acquireReply(reply.size); failure == nil {
-			defer sc.budget.releaseReply(reply.size)
+	var err error
+	if failure != nil {
+		reply, err = sc.encodeFailure(r, failure)
+	}
+	if err == nil {
+		if noRoom := sc.server.replies.acquire(sc.stream, reply.size); noRoom != nil {
+			sc.stream.recycle(reply)
+			reply, err = sc.encodeFailure(r, noRoom)
+		} else {
+			defer sc.server.replies.release(sc.stream, reply.size)
 		}
 	}
-	if failure != nil {
-		var err error
-		if reply, err = sc.encodeFailure(r, failure); err != nil {
-			_ = sc.stream.fail(err) // No other way is left to end the call.
-			return
-		}
+	if err != nil {
+		_ = sc.stream.fail(err) // No other way is left to end the call.
+		return
 	}
 	_, _ = sc.stream.writer.send(context.Background(), reply) // A failure ends the connection.
 	sc.stream.recycle(reply)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -16,6 +17,8 @@ const (
 	smallFrameBytes = 16 << 10
 	// maxQueuedBytes bounds the small frames that wait for the connection.
 	maxQueuedBytes = 256 << 10
+	// writeStepBytes is the most that is written at once, which shows whether the peer still reads.
+	writeStepBytes = 256 << 10
 	// minPingInterval keeps a peer from asking for a flood.
 	minPingInterval = time.Millisecond
 )
@@ -49,9 +52,15 @@ type frameWriter struct {
 	turn        chan struct{}
 	spare       []byte
 	vector      [][]byte
-	unwritten   net.Buffers
+	unwritten   [][]byte
+	stepParts   [][]byte
+	step        net.Buffers
 	wrote       bool // since the last ping interval began
 	interrupted chan struct{}
+
+	// stepBegan is the time since born, and zero while nothing is being written.
+	stepBegan atomic.Int64
+	born      time.Time
 
 	mu     sync.Mutex
 	queued []byte
@@ -62,6 +71,7 @@ type frameWriter struct {
 func newFrameWriter(alive context.Context, conn net.Conn, stall time.Duration, fail func(error) error) *frameWriter {
 	return &frameWriter{
 		conn: conn, stall: stall, alive: alive, fail: fail,
+		born:        time.Now().Add(-1), // so that no step begins at zero
 		turn:        make(chan struct{}, 1),
 		interrupted: make(chan struct{}, 1),
 		flush:       make(chan struct{}, 1),
@@ -179,7 +189,7 @@ func (w *frameWriter) requeue(parts ...[]byte) {
 	w.queued = append(rest, w.queued...)
 }
 
-func (w *frameWriter) writeVector(ctx context.Context, size int) (int, error) {
+func (w *frameWriter) writeVector(ctx context.Context, size int) (written int, err error) {
 	if size == 0 {
 		return 0, nil
 	}
@@ -199,12 +209,47 @@ func (w *frameWriter) writeVector(ctx context.Context, size int) (int, error) {
 		}()
 	}
 	w.wrote = true
-	if conn, ok := w.conn.(buffersWriter); ok {
-		n, err := conn.WriteBuffers(&w.unwritten)
-		return int(n), err
+	defer w.stepBegan.Store(0)
+	for written < size && err == nil {
+		w.stepBegan.Store(int64(time.Since(w.born)))
+		var n int64
+		n, err = w.writeStep()
+		written += int(n)
+		w.skip(int(n))
 	}
-	n, err := w.unwritten.WriteTo(w.conn)
-	return int(n), err
+	return written, err
+}
+
+func (w *frameWriter) writeStep() (int64, error) {
+	w.stepParts = w.stepParts[:0]
+	for i, room := 0, writeStepBytes; i < len(w.unwritten) && room > 0; i++ {
+		part := w.unwritten[i][:min(len(w.unwritten[i]), room)]
+		w.stepParts, room = append(w.stepParts, part), room-len(part)
+	}
+	defer clear(w.stepParts)
+	w.step = w.stepParts
+	if conn, ok := w.conn.(buffersWriter); ok {
+		return conn.WriteBuffers(&w.step)
+	}
+	return w.step.WriteTo(w.conn)
+}
+
+// skip takes n bytes off the front of what is unwritten.
+func (w *frameWriter) skip(n int) {
+	for n > 0 && n >= len(w.unwritten[0]) {
+		n, w.unwritten = n-len(w.unwritten[0]), w.unwritten[1:]
+	}
+	if n > 0 {
+		w.unwritten[0] = w.unwritten[0][n:]
+	}
+}
+
+// blockedFor returns how long the peer has kept the present step of a write waiting.
+func (w *frameWriter) blockedFor() time.Duration {
+	if began := w.stepBegan.Load(); began != 0 {
+		return time.Since(w.born) - time.Duration(began)
+	}
+	return 0
 }
 
 func (w *frameWriter) interrupt() {
