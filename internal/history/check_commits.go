@@ -1,6 +1,6 @@
 package history
 
-// checkCommits requires that only owners commit, and that a stored offset is never lost or overtaken
+// checkCommits requires that only owners commit, and that a confirmed commit is never lost or overtaken
 // by an older one.
 func (j *judge) checkCommits() {
 	for _, c := range j.StaleCommits {
@@ -13,6 +13,8 @@ func (j *judge) checkCommits() {
 	}
 }
 
+// checkRewinds does not hold one audit against the next: a coordinator that is below min ISR shows
+// commits whose outcome is unknown.
 func (j *judge) checkRewinds(name string, g *Group) {
 	stored, commits := map[Partition]int64{}, g.Commits
 	for _, audit := range g.Audits {
@@ -25,9 +27,6 @@ func (j *judge) checkRewinds(name string, g *Group) {
 				j.reportf("commit-rewound", "group %s had committed %d in %s, and later stood at %d", name, want, p, got)
 				stored[p] = got
 			}
-		}
-		for p, next := range audit.Next {
-			stored[p] = max(stored[p], next)
 		}
 	}
 }

@@ -242,9 +242,7 @@ func TestOnlyOwnersCommitAndCommitsLast(t *testing.T) {
 		breaks("stale", func(s story) { s.StaleCommits = []history.StaleCommit{{Accepted: true}} }, "stale-commit"),
 		allowed("stale and refused", func(s story) { s.StaleCommits = []history.StaleCommit{{}} }),
 		breaks("rewound", func(s story) { s.group().Audits[0].Next[partition] = 3 }, "commit-rewound"),
-		breaks("forgotten", func(s story) {
-			s.group().Commits, s.group().Audits = nil, append(s.group().Audits, history.Audit{Began: 33, Ended: 34})
-		}, "commit-rewound"),
+		breaks("forgotten", func(s story) { s.group().Audits[0].Next = nil }, "commit-rewound"),
 		allowed("looked up meanwhile", func(s story) { s.group().Audits[0] = history.Audit{Began: 29, Ended: 32} }),
 	)
 }

@@ -130,7 +130,7 @@ type Read struct {
 type Group struct {
 	// Processed is in the order of its ticks.
 	Processed []Processed
-	// Commits holds those that a member was told are stored.
+	// Commits holds those that a member was told are stored, in the order of their ticks.
 	Commits []Commit
 	// Audits holds look-ups of all the group's offsets, each begun after the one before had ended.
 	Audits []Audit

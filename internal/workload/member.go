@@ -18,7 +18,6 @@ type member struct {
 	name     string
 	style    style
 	consumer *replog.Consumer
-	created  chan struct{} // closed once consumer is set
 
 	mu   sync.Mutex // Run's handlers are concurrent
 	dice dice
@@ -43,8 +42,7 @@ func pickStyle(d dice) style {
 }
 
 func (g *group) join(name, instance string, d dice) (_ *member, err error) {
-	m := &member{group: g, name: name, style: pickStyle(d), created: make(chan struct{}), dice: d}
-	defer close(m.created)
+	m := &member{group: g, name: name, style: pickStyle(d), dice: d}
 	cfg := replog.ConsumerConfig{
 		Group: g.name, Topics: namesOf(g.topics), InstanceID: instance, Assignors: []replog.Assignor{g.assignor},
 		ManualCommit: m.style.manual, AutoCommitInterval: g.w.beats(pick(d, 1, 4)), MaxPollRecords: pick(d, 3, 0),
@@ -117,7 +115,12 @@ func (m *member) iterate(ctx context.Context) error {
 			return err
 		}
 		if m.style.manual {
-			m.insist(ctx, m.consumer.Commit)
+			// Only the first try vouches for r, since a partition that has gone is reported once.
+			next := positions{sourceOf(r): r.Next()}
+			m.insist(ctx, func(ctx context.Context) error {
+				defer clear(next)
+				return m.committed(next, m.consumer.Commit(ctx))
+			})
 		}
 	}
 	return nil
@@ -209,17 +212,15 @@ func (m *member) committed(next positions, err error) error {
 }
 
 func (m *member) revoked(ctx context.Context, tps []replog.TopicPartition) {
-	<-m.created
 	ctx, cancel := m.w.bounded(ctx)
 	defer cancel()
-	m.w.notef(m.name, "gives up %v; commit: %v", tps, m.consumer.Commit(ctx))
+	m.w.notef(m.name, "gives up %v; commit: %v", tps, replog.ConsumerFromContext(ctx).Commit(ctx))
 }
 
 // lost tries to rewind a partition that is no longer the member's.
 func (m *member) lost(ctx context.Context, tps []replog.TopicPartition) {
-	<-m.created
 	m.w.notef(m.name, "has lost %v", tps)
 	ctx, cancel := m.w.bounded(ctx)
 	defer cancel()
-	m.w.record.staleCommit(m.name, fmt.Sprint("it had lost ", tps[0]), m.consumer.CommitOffsets(ctx, positions{tps[0]: {}}))
+	m.w.record.staleCommit(m.name, fmt.Sprint("it had lost ", tps[0]), replog.ConsumerFromContext(ctx).CommitOffsets(ctx, positions{tps[0]: {}}))
 }

@@ -19,6 +19,8 @@ const SettleBound = 90 * time.Second
 // Settle stops the workload, and waits at most SettleBound for the sends and moves to end, every ISR
 // to be full, and the readers and groups to catch up. It then stops those too, and reads every
 // partition. The error, which the history keeps as well, names what did not happen.
+//
+// Without Config.Brokers, every node must be ready before the call.
 func (w *Workload) Settle(ctx context.Context) error {
 	w.Stop()
 	ctx, cancel := context.WithTimeout(ctx, SettleBound)
@@ -70,6 +72,9 @@ func (w *Workload) replicasSettled(ctx context.Context) error {
 
 // settledTopics describes all topics, provided that no partition is moving or lacks a replica.
 func (w *Workload) settledTopics(ctx context.Context) ([]replog.TopicInfo, error) {
+	if err := w.nodesAccepted(); err != nil {
+		return nil, err
+	}
 	moves, err := w.clients[0].Moves(ctx)
 	if err != nil {
 		return nil, err
@@ -89,6 +94,23 @@ func (w *Workload) settledTopics(ctx context.Context) ([]replog.TopicInfo, error
 		return nil, fmt.Errorf("a move has not ended: %+v", moves[0])
 	}
 	return infos, nil
+}
+
+// nodesAccepted guards against an ISR that is full only because the controller has yet to hear of a restart.
+func (w *Workload) nodesAccepted() error {
+	if w.cfg.Brokers == nil {
+		return nil
+	}
+	accepted := 0
+	for _, b := range w.cfg.Brokers() {
+		if b.Confirmed() {
+			accepted++
+		}
+	}
+	if accepted < len(w.cfg.Nodes) {
+		return fmt.Errorf("the controller has accepted %d nodes of %d", accepted, len(w.cfg.Nodes))
+	}
+	return nil
 }
 
 // describe leaves out a topic that was stopped between its deletion and its creation.

@@ -90,7 +90,7 @@ func TestSettleNamesWhatDidNotHeal(t *testing.T) {
 		r := start(t, 1)
 		time.Sleep(time.Second)
 		r.Kill(2)
-		require.ErrorContains(t, r.Settle(t.Context()), "is not in sync")
+		require.ErrorContains(t, r.Settle(t.Context()), "accepted 2 nodes of 3")
 		r.Close()
 		require.Equal(t, []string{"not-healed"}, rulesBroken(r.History()))
 	})

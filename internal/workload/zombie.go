@@ -19,13 +19,16 @@ type zombie struct {
 	dice dice
 	// who is its membership in the last generation that it has completed, and former in the one before.
 	who, former coordinator.Membership
-	joins       int
+	// unknown is set once the group has disowned who.
+	unknown bool
+	// changes is its metadata, a change of which makes the group rebalance.
+	changes int
 }
 
 func (w *Workload) startZombie(d dice) {
-	z := &zombie{w: w, dice: d, who: coordinator.Membership{Group: zombieName}}
+	z := &zombie{w: w, dice: d, who: coordinator.Membership{Group: zombieName, InstanceID: pick(d, "", zombieName)}}
 	w.writers.start(func(ctx context.Context) {
-		for backoff.Sleep(ctx, d.around(w.beats(10))) {
+		for pause := w.beats(1); backoff.Sleep(ctx, pause); pause = d.around(w.beats(10)) {
 			// A node that is not the coordinator refuses at once, and one that has been replaced is worth trying.
 			for _, b := range w.cfg.Brokers() {
 				z.visit(ctx, b)
@@ -37,6 +40,9 @@ func (w *Workload) startZombie(d dice) {
 func (z *zombie) visit(ctx context.Context, b *replog.Broker) {
 	ctx, cancel := z.w.bounded(ctx)
 	defer cancel()
+	if z.who.Generation == 0 {
+		z.rejoin(ctx, b)
+	}
 	if z.former.Generation == 0 || z.dice.oneIn(2) {
 		z.rejoin(ctx, b)
 	}
@@ -47,28 +53,28 @@ func (z *zombie) visit(ctx context.Context, b *replog.Broker) {
 		Membership: z.former, Offsets: []coordinator.Offset{{Partition: replog.TopicPartition{Topic: z.w.topics[0].name}}},
 	})
 	if !errors.Is(err, coordinator.ErrNotCoordinator) {
-		z.w.record.staleCommit(zombieName, fmt.Sprintf("it was for generation %d, and %d had begun", z.former.Generation, z.who.Generation), err)
+		z.w.record.staleCommit(zombieName, fmt.Sprintf("it came from %+v, whose place %+v had taken", z.former, z.who), err)
 	}
 }
 
+// rejoin begins a new generation, or takes the zombie's own place in this one under a new member ID.
 func (z *zombie) rejoin(ctx context.Context, b *replog.Broker) {
-	z.joins++
+	next := z.who
+	if z.unknown || next.InstanceID != "" && z.dice.oneIn(2) {
+		next.MemberID = ""
+	} else {
+		z.changes++
+	}
 	joined, err := b.JoinGroup(ctx, coordinator.JoinRequest{
-		Membership: z.who, ProtocolType: zombieName, SessionTimeout: z.w.beats(30), RebalanceTimeout: z.w.beats(2),
-		Protocols: []coordinator.Protocol{{Name: zombieName, Metadata: fmt.Append(nil, z.joins)}}, // a change, so that the group rebalances
+		Membership: next, ProtocolType: zombieName, SessionTimeout: z.w.beats(30), RebalanceTimeout: z.w.beats(2),
+		Protocols: []coordinator.Protocol{{Name: zombieName, Metadata: fmt.Append(nil, z.changes)}},
 	})
-	if errors.Is(err, coordinator.ErrUnknownMember) {
-		z.who.MemberID = ""
-	}
 	if err != nil {
+		z.unknown = z.unknown || errors.Is(err, coordinator.ErrUnknownMember) || errors.Is(err, coordinator.ErrFencedInstance)
 		return
 	}
-	next := coordinator.Membership{Group: zombieName, MemberID: joined.MemberID, Generation: joined.Generation}
-	if _, err := b.SyncGroup(ctx, coordinator.SyncRequest{Membership: next}); err != nil {
-		return
+	next.MemberID, next.Generation = joined.MemberID, joined.Generation
+	if _, err := b.SyncGroup(ctx, coordinator.SyncRequest{Membership: next}); err == nil && next != z.who {
+		z.former, z.who, z.unknown = z.who, next, false
 	}
-	if z.who.MemberID != "" {
-		z.former = z.who
-	}
-	z.who = next
 }
