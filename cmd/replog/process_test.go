@@ -17,6 +17,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/replog/replog/internal/zktest"
 )
@@ -28,7 +29,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asCommandEnv) != "" {
 		main()
 	}
-	os.Exit(m.Run())
+	goleak.VerifyTestMain(m)
 }
 
 // freeAddrs returns n ports in a row, from below the range that systems give to outgoing connections.

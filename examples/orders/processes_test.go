@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/replog/replog"
 	"github.com/replog/replog/transport"
@@ -28,7 +29,7 @@ const (
 
 func TestMain(m *testing.M) {
 	if os.Getenv(childVariable) == "" {
-		os.Exit(m.Run())
+		goleak.VerifyTestMain(m) // It exits.
 	}
 	go func() { // Standard input ends with the test, however that ends.
 		_, _ = io.Copy(io.Discard, os.Stdin)
