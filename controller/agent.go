@@ -67,6 +67,7 @@ type Agent struct {
 	term     atomic.Pointer[term]
 	line     atomic.Pointer[line]
 	accepted atomic.Pointer[membership] // set while the controller has accepted the registration
+	abstains atomic.Bool                // the node has given up the office, and lets others campaign first
 	stopping chan struct{}
 	sequence int64 // belongs to the one goroutine that follows a controller
 

@@ -92,6 +92,13 @@ func (b *bulletin) acknowledge(node replica.NodeID, version int64) {
 	renew(&b.collected)
 }
 
+// isBehind reports whether a node has yet to apply the latest version.
+func (b *bulletin) isBehind(node replica.NodeID) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.applied[node] < b.image.Version
+}
+
 // collect returns what follows a version, waiting up to maxWait for there to be something.
 func (b *bulletin) collect(ctx context.Context, version int64, maxWait time.Duration) *syncReply {
 	b.mu.Lock()

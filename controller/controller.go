@@ -34,17 +34,20 @@ type controller struct {
 	bulletin *bulletin
 	// returnsLeaders is true if preferred leaders are elected unasked.
 	returnsLeaders bool
+	// abstain has the node leave the next vacancy to others for a while.
+	abstain func()
 
 	jobs          chan job
 	rosterChanged chan struct{}
 	ended         chan struct{}
 
 	// These belong to run.
-	ledger  *ledger
-	image   *Image
-	roster  roster
-	reports map[replica.NodeID]*nodeReport
-	past    []pastOperation
+	ledger   *ledger
+	image    *Image
+	roster   roster
+	reports  map[replica.NodeID]*nodeReport
+	past     []pastOperation
+	silences map[replica.Member]silence
 	// blackout is true while no node is known to have outlived the last controller. If all have
 	// died together they must be buried together, and not in the order in which their sessions
 	// expire: the first to return would lose its eligibility to nodes that may never come back.
@@ -65,7 +68,7 @@ func newController(t *term, a *Agent, session Session, office officeRecord) (*co
 		office: office, expected: a.cfg.ExpectedNodes, logger: a.cfg.Logger, returnsLeaders: !a.cfg.ManualPreferredLeaders,
 		jobs: make(chan job), rosterChanged: t.rosterChanged, ended: make(chan struct{}),
 		ledger:  &ledger{session: session, codec: a.codec, fence: fenceRecord{ControllerEpoch: office.ControllerEpoch}},
-		reports: map[replica.NodeID]*nodeReport{},
+		reports: map[replica.NodeID]*nodeReport{}, abstain: func() { a.abstains.Store(true) },
 	}
 	var err error
 	if c.image, err = c.ledger.load(ctx, a.cfg.Replicas.Identity().Cluster); err != nil {
@@ -93,6 +96,8 @@ func (c *controller) run(ctx context.Context) (err error) {
 	preferences := time.NewTicker(preferInterval)
 	defer preferences.Stop()
 	var displaced map[replica.PartitionID]int32
+	rollCalls := time.NewTicker(rollCallInterval)
+	defer rollCalls.Stop()
 	expiries := time.After(c.roster.expiryBound())
 	for err == nil {
 		select {
@@ -103,6 +108,8 @@ func (c *controller) run(ctx context.Context) (err error) {
 			err = c.checkRoster(ctx)
 		case j := <-c.jobs:
 			err = c.perform(ctx, j)
+		case <-rollCalls.C:
+			err = c.rollCall(ctx)
 		case <-preferences.C:
 			if d := c.draft(); c.returnsLeaders && !c.blackout && len(c.rosterChanged) == 0 {
 				displaced = d.returnLeaders(displaced)
@@ -121,6 +128,7 @@ func (c *controller) run(ctx context.Context) (err error) {
 }
 
 func (c *controller) perform(ctx context.Context, j job) error {
+	delete(c.silences, j.from)
 	survivor := c.blackout && c.image.isLive(j.from)
 	if survivor {
 		c.blackout = false

@@ -9,6 +9,7 @@ import (
 	"github.com/replog/replog/internal/backoff"
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/rpc"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/transport"
 )
 
@@ -71,6 +72,10 @@ func (m *membership) run(ctx context.Context) error {
 		}
 		m.heedOffice(ctx, r)
 		m.watchPeers(ctx, r)
+		if r.officeVersion == 0 && a.abstains.Swap(false) {
+			wake.Await(ctx, changed, a.cfg.SessionTimeout)
+			continue
+		}
 		if r.officeVersion == 0 && !a.isStopping() {
 			if err := m.campaign(ctx); err != nil && !errors.Is(err, ErrConflict) {
 				return err

@@ -7,6 +7,7 @@ package raftstore
 //	log        a snapshot and the records after it, from when the voter has a cluster
 //	log.new    the next log, until it is complete and renamed
 //	log.*.old  the log as it was before a recovery
+//	reserve    room that is kept for the log, from when the voter has a cluster
 //	contacts   the sealed roster, as a node without a vote last heard of it
 //	superseded a mark that the quorum was recovered without this directory
 
@@ -16,6 +17,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"path/filepath"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -52,6 +54,9 @@ type disk struct {
 
 	saved identity // what the identity file holds
 	file  *logFile // nil while the voter is blank
+
+	reserveWhole   bool
+	reserveTouched time.Time
 }
 
 func (d *disk) path(name string) string { return filepath.Join(d.dir, name) }

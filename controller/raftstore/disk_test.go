@@ -27,12 +27,16 @@ var (
 	identityPath  = filepath.Join(testDir, identityName)
 )
 
+// files returns those that hold data.
 func (c *cluster) files(id replica.NodeID) map[string][]byte {
 	synctest.Wait()
 	names, err := c.disk(id).List(testDir)
 	require.NoError(c, err)
 	files := map[string][]byte{}
 	for _, name := range names {
+		if name == reserveName {
+			continue
+		}
 		name = filepath.Join(testDir, name)
 		files[name], err = fsio.ReadFile(c.disk(id), name)
 		require.NoError(c, err)

@@ -117,7 +117,7 @@ func (n *node) adopt(o origin) error {
 		return err
 	}
 	n.store.cfg.Logger.Info("joined the metadata quorum", "quorum", o.cluster, "member", n.disk.Member.String(), "founder", o.founders != nil)
-	return n.disk.saveIdentity()
+	return n.whenThereIsRoom(n.disk.saveIdentity)
 }
 
 func (n *node) close() {
@@ -149,6 +149,7 @@ func (n *node) run() (err error) {
 	// Voters that started together would otherwise tick in step, and split their votes more often.
 	ticker := time.NewTimer(rand.N(tickInterval))
 	defer ticker.Stop()
+	n.disk.refillReserve()
 	v := n.store.board.view()
 	for err == nil {
 		if err = n.flush(); err != nil {
@@ -202,6 +203,7 @@ func (n *node) drain() {
 }
 
 func (n *node) tick() {
+	n.disk.refillReserve()
 	n.raft.Tick()
 	if n.leader != nil {
 		n.leader.checkDeadlines()

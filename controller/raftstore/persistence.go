@@ -43,16 +43,17 @@ func (n *node) persist(rd raft.Ready) error {
 	return n.entries.add(r)
 }
 
-// whenThereIsRoom repeats a write while the disk is full. Meanwhile the voter is silent, and the
-// others carry on without it.
+// whenThereIsRoom repeats a write while the disk is full and the reserve is spent. Meanwhile the
+// voter is silent, and the others carry on without it.
 func (n *node) whenThereIsRoom(write func() error) error {
 	pace := backoff.Backoff{Min: 10 * time.Millisecond, Max: 250 * time.Millisecond}
-	for first := true; ; first = false {
-		err := write()
+	defer n.store.noRoom.Store(false)
+	for {
+		err := n.disk.withReserve(write)
 		if !errors.Is(err, log.ErrStorageFull) {
 			return err
 		}
-		if first {
+		if !n.store.noRoom.Swap(true) {
 			n.store.cfg.Logger.Warn("metadata quorum waits for disk space", "dir", n.disk.dir, "err", err)
 		}
 		if !pace.Wait(n.store.ctx) {

@@ -14,6 +14,7 @@ import (
 	"github.com/replog/replog/internal/errcode"
 	"github.com/replog/replog/internal/rpc"
 	"github.com/replog/replog/internal/wire"
+	"github.com/replog/replog/log"
 	"github.com/replog/replog/replica"
 )
 
@@ -34,6 +35,7 @@ type Store struct {
 
 	ready   chan struct{}
 	refusal atomic.Pointer[error] // why admission last failed
+	noRoom  atomic.Bool           // the voter waits for disk space
 
 	ctx     context.Context // its cause is why the store stopped
 	stop    context.CancelCauseFunc
@@ -208,6 +210,9 @@ func (s *Store) Ready(ctx context.Context) error {
 	case <-s.ready:
 		return nil
 	default:
+	}
+	if s.noRoom.Load() {
+		return fmt.Errorf("metadata quorum: %w: %w: voter %d waits for room in %s: %w", ctx.Err(), errcode.ErrUnavailable, s.cfg.ID, s.cfg.Dir, log.ErrStorageFull)
 	}
 	v := s.board.view()
 	if v.leader == nil {
