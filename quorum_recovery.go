@@ -27,7 +27,7 @@ type QuorumRecovery struct {
 	Doubtful []TopicPartition
 	// Elsewhere are the partitions of which this node has no sound copy.
 	Elsewhere []TopicPartition
-	// Unknown names the logs of partitions that the recovered metadata lacks. They are set aside.
+	// Unknown names the logs of partitions that neither the metadata nor a manifest describes. They are set aside.
 	Unknown []string
 }
 
@@ -61,7 +61,7 @@ func RecoverQuorum(ctx context.Context, cfg Config) (_ QuorumRecovery, err error
 	identity := replicas.Identity()
 	done, err := raftstore.Recover(ctx, raftstore.Config{ID: identity.Node, Storage: cfg.Storage, Dir: filepath.Join(cfg.Dirs[0], quorumDir)},
 		func(list func(string) []controller.Entry, lost []NodeID) (_ []controller.Op, err error) {
-			salvaged, err = controller.Salvage(list, controller.Survivor{Identity: identity, Logs: replicas.Survey(), Lost: lost})
+			salvaged, err = controller.Salvage(list, controller.Survivor{Identity: identity, Survey: replicas.Survey(), Lost: lost})
 			return salvaged.Ops, err
 		})
 	if err != nil {
@@ -74,7 +74,10 @@ func RecoverQuorum(ctx context.Context, cfg Config) (_ QuorumRecovery, err error
 		r.Unknown = append(r.Unknown, id.String())
 	}
 	slices.Sort(r.Unknown)
-	r.Warning = r.explain(identity.Node)
+	if r.Warning = r.explain(identity.Node); done.Removed {
+		r.Warning = fmt.Sprintf("Node %d had been removed from the voters, and its metadata ends there. "+
+			"If a later voter's disk survives, empty this node's directories and recover that one instead. %s", identity.Node, r.Warning)
+	}
 	return r, nil
 }
 

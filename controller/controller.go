@@ -243,6 +243,9 @@ func (c *controller) sync(ctx context.Context, req *syncRequest) (*syncReply, er
 		case last != nil && last.nodeEpoch == req.From.NodeEpoch && last.sequence >= req.Sequence:
 			return fmt.Errorf("%w: the node has reported since", errcode.ErrUnavailable)
 		}
+		if len(restoredDirs(c.image.nodes[reg.Node.ID], req.Report)) > 0 {
+			c.logger.Warn("node runs on an old copy of a directory, whose replicas count as lost", "id", reg.Node.ID)
+		}
 		d.hear(reg, req)
 		return nil
 	})

@@ -94,6 +94,9 @@ func (m *membership) apply(l *line, image *Image, reply *syncReply, answered rep
 		return errEvicted
 	}
 	update := next.update(a.id, reply.Changes)
+	if err := next.attachMemos(a.codec, update.Partitions); err != nil {
+		return err
+	}
 	update.Complete, update.Answers = reply.Whole, answered
 	a.cfg.Replicas.Apply(update)
 	m.updated = true

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/replog/replog/replica"
@@ -9,6 +10,16 @@ import (
 // missingDirs returns the directories that a node had, and has not registered with.
 func missingDirs(before nodeRecord, now registration) []string {
 	return slices.DeleteFunc(slices.Clone(before.Dirs), func(dir string) bool { return slices.Contains(now.Dirs, dir) })
+}
+
+// restoredDirs returns the directories that are earlier copies of those that the node last ran on.
+func restoredDirs(before nodeRecord, report replica.Report) (dirs []string) {
+	for dir, stamp := range report.Stamps {
+		if !stamp.Follows(before.Stamps[dir]) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
 }
 
 // withDirs returns the record with the directories that the node reports, and whether they differ
@@ -20,24 +31,32 @@ func withDirs(record, before nodeRecord, now registration, report replica.Report
 		away = missingDirs(before, now)
 	}
 	record.Dirs, record.Suspect = slices.Concat(now.Dirs, away), slices.Concat(report.Suspect, away)
+	if record.Stamps = before.Stamps; len(report.Stamps) > 0 {
+		record.Stamps = maps.Clone(report.Stamps)
+		for _, dir := range away {
+			record.Stamps[dir] = before.Stamps[dir]
+		}
+	}
 	return record, !slices.Equal(record.Dirs, before.Dirs) || !slices.Equal(record.Suspect, before.Suspect)
 }
 
 // checkInventory finds the replicas that a returning node has lost without knowing it: those that
-// were in a directory it no longer has, those of which it may have only a stale copy, and those
+// were in a directory it no longer has or has only an earlier copy of, those of which it may have only a stale copy, and those
 // that it may not have synced.
 func (d *draft) checkInventory(before nodeRecord, now registration, report replica.Report) {
-	missing := len(missingDirs(before, now)) > 0
+	restored := restoredDirs(before, report)
+	missing := len(restored)+len(missingDirs(before, now)) > 0
 	trusted, anyStale := map[replica.PartitionID]bool{}, false
 	for dir, held := range report.Held {
 		// A directory that is not on record was given up for lost, along with all that it holds.
 		stale := len(before.Dirs) > 0 && !slices.Contains(before.Dirs, dir) || missing && slices.Contains(before.Suspect, dir)
+		stale = stale || slices.Contains(restored, dir)
 		anyStale = anyStale || stale
 		for _, id := range held {
 			trusted[id] = !stale
 		}
 	}
-	lostDir := missing && !report.Unopened
+	lostDir := missing && !report.Unopened || len(restored) > 0
 	if !lostDir && !anyStale && !report.UncleanStop {
 		return
 	}

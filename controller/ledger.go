@@ -93,26 +93,30 @@ func list[T record](ctx context.Context, l *ledger, dir string, into *[]T) error
 // once it has left the ISRs that it must.
 func (l *ledger) store(ctx context.Context, c change) error {
 	t := txn{codec: l.codec}
+	t.record(c)
+	return l.write(ctx, t)
+}
+
+func (t *txn) record(c change) {
 	for _, r := range c.Deleted { // first, so that the two keys share a transaction
-		put(&t, OpPut, deletedKey(r.Topic), r)
+		put(t, OpPut, deletedKey(r.Topic), r)
 		t.delete(topicKey(r.Topic))
 		for i := range r.Partitions {
 			t.delete(partitionKey(replica.PartitionID{Topic: r.Topic, Partition: i}))
 		}
 	}
 	for _, r := range c.Partitions {
-		put(&t, OpPut, partitionKey(r.ID), r)
+		put(t, OpPut, partitionKey(r.ID), r)
 	}
 	for _, r := range c.Topics {
-		put(&t, OpPut, topicKey(r.ID), r)
+		put(t, OpPut, topicKey(r.ID), r)
 	}
 	for _, r := range c.Nodes {
-		put(&t, OpPut, nodeKey(r.Node.ID), r)
+		put(t, OpPut, nodeKey(r.Node.ID), r)
 	}
 	for _, id := range c.Forgotten {
 		t.delete(deletedKey(id))
 	}
-	return l.write(ctx, t)
 }
 
 func (l *ledger) write(ctx context.Context, t txn) error {

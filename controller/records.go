@@ -64,6 +64,8 @@ type nodeRecord struct {
 	Forgotten bool `codec:",omitempty"`
 	// Suspect are those of Dirs that may hold a stale copy of a log that was rebuilt in another.
 	Suspect []string `codec:",omitempty"`
+	// Stamps are those that Dirs had when the node last started.
+	Stamps map[string]replica.Stamp `codec:",omitempty"`
 }
 
 type topicRecord struct {

@@ -18,8 +18,7 @@ const salvageGap = 1 << 20
 // Survivor is the node from whose copy of the metadata a store is being rebuilt.
 type Survivor struct {
 	Identity replica.Identity
-	// Logs are those that it holds.
-	Logs []replica.Status
+	replica.Survey
 	// Lost are the nodes whose directories are given up.
 	Lost []replica.NodeID
 }
@@ -34,7 +33,7 @@ type Salvaged struct {
 	Doubtful []replica.TopicPartition
 	// Elsewhere are the partitions of which the survivor has no sound copy.
 	Elsewhere []replica.TopicPartition
-	// Unknown are the survivor's logs of partitions that the metadata lacks.
+	// Unknown are the survivor's logs of partitions that the metadata lacks, and that no later memo describes.
 	Unknown []replica.PartitionID
 }
 
@@ -44,9 +43,10 @@ type Salvaged struct {
 // No ISR in such a copy can be trusted. So every partition is left without a leader, to the longest
 // log among the survivor and the replicas that were in sync on nodes that are not lost.
 func Salvage(list func(dir string) []Entry, survivor Survivor) (Salvaged, error) {
-	s := salvage{Survivor: survivor, list: list, txn: txn{codec: wire.NewCodec()}, logs: map[replica.PartitionID]replica.Status{}}
-	for _, status := range survivor.Logs {
-		s.logs[status.Partition] = status
+	s := salvage{Survivor: survivor, list: list, txn: txn{codec: wire.NewCodec()}}
+	s.logs, s.unplaced = map[replica.PartitionID]replica.SurveyedLog{}, map[replica.PartitionID]bool{}
+	for _, l := range survivor.Logs {
+		s.logs[l.Partition] = l
 	}
 	var all change
 	if err := errors.Join(
@@ -57,6 +57,11 @@ func Salvage(list func(dir string) []Entry, survivor Survivor) (Salvaged, error)
 	}
 	s.nodes(all.Nodes)
 	image := newImage(survivor.Identity.Cluster).with(all)
+	image.Version = s.version
+	image, err := s.catchUp(image)
+	if err != nil {
+		return Salvaged{}, err
+	}
 	for t := range image.entries {
 		for i := range t.Partitions {
 			if err := s.partition(t, i); err != nil {
@@ -77,9 +82,11 @@ type salvage struct {
 	Survivor
 	Salvaged
 	txn
-	list    func(dir string) []Entry
-	logs    map[replica.PartitionID]replica.Status
-	lostDir bool // the survivor lacks a directory that it had
+	list     func(dir string) []Entry
+	version  int64 // of the copy
+	logs     map[replica.PartitionID]replica.SurveyedLog
+	unplaced map[replica.PartitionID]bool // those of which neither the copy nor the survivor knows the replicas
+	lostDir  bool                         // the survivor lacks a directory that it had
 }
 
 func salvageAll[T record](s *salvage, dir string, into *[]T) error {
@@ -103,6 +110,7 @@ func (s *salvage) cluster() (err error) {
 			cluster, err = decode[clusterRecord](s.codec, e)
 		case fenceKey:
 			fence, err = decode[fenceRecord](s.codec, e)
+			s.version = e.Version
 		}
 		if err != nil {
 			return err
@@ -125,7 +133,7 @@ func (s *salvage) nodes(records []nodeRecord) {
 		r.Node.Live, r.Node.Stopping, r.Forgotten = false, false, false
 		if r.Node.ID == s.Identity.Node {
 			s.lostDir = len(missingDirs(r, registration{Dirs: s.Identity.Dirs})) > 0
-			r.Dirs, r.Suspect = s.Identity.Dirs, nil
+			r.Dirs, r.Suspect, r.Stamps = s.Identity.Dirs, nil, nil
 		}
 		put(&s.txn, OpPut, nodeKey(r.Node.ID), r)
 	}
@@ -139,7 +147,7 @@ func (s *salvage) partition(t *topicEntry, i int) error {
 	trusted := slices.Concat(complete, state.Doubtful)
 	candidates := filter(filter(trusted, notAmong(s.Lost)), notAmong([]replica.NodeID{self}))
 	// A replica that was never written to has no log.
-	if held && log.Condition != replica.LostData || !held && !s.lostDir && slices.Contains(state.Replicas, self) {
+	if held && log.Condition != replica.LostData || !held && !s.lostDir && !s.unplaced[id] && slices.Contains(state.Replicas, self) {
 		candidates = append(candidates, self)
 		if s.Partitions++; !slices.Contains(complete, self) || log.Condition != replica.Sound {
 			s.Doubtful = append(s.Doubtful, tp)

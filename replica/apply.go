@@ -15,6 +15,9 @@ func (m *Manager) Apply(u Update) {
 		return
 	}
 	first := !m.updated.Swap(true)
+	if first {
+		m.stampsHeard()
+	}
 	nodesChanged := m.learnNodes(u.Nodes)
 	retired := m.retiredByID()
 	for _, a := range u.Partitions {
@@ -95,6 +98,7 @@ func (m *Manager) retireUnwanted(u Update) {
 	}
 	for _, p := range m.all() {
 		if deleted[p.id.Topic] {
+			p.dir.amendLineage(func(l *lineage) { l.noteDeletion(p.id.Topic) })
 			p.retire(deleteChore)
 		} else if u.Complete && !assigned[p.id] {
 			p.retire(setAsideChore)

@@ -104,7 +104,8 @@ func (p *partition) doChore() {
 	if err != nil {
 		p.m.logger.Error("cannot repair or remove a log", "path", p.dir.logPath(p.id), "error", err)
 	}
-	if err == nil && (todo == setAsideChore || todo == deleteChore) {
+	// A log that stays in a failed directory is dealt with when that returns, like any stale copy.
+	if (err == nil || p.dir.failed()) && (todo == setAsideChore || todo == deleteChore) {
 		p.dir.forget(p)
 		p.makeWay()
 		if p.m.retired.remove(p); p.m.retired.empty() {

@@ -1,15 +1,23 @@
 package replica
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 
 	"github.com/replog/replog/internal/wake"
 )
 
-// manifest may be lost or stale without harm to the logs.
+// manifest may be lost without harm to the logs.
 type manifest struct {
-	Logs []manifestEntry
+	Logs    []manifestEntry
+	Topics  []manifestTopic `codec:",omitempty"`
+	Lineage lineage
+}
+
+type manifestTopic struct {
+	ID   TopicID
+	Memo TopicMemo
 }
 
 type manifestEntry struct {
@@ -17,7 +25,8 @@ type manifestEntry struct {
 	// HighWatermark was synced in this log when it was recorded, so a shorter log has lost data.
 	HighWatermark int64
 	// Epoch is that of the last state that the replica knew. Of two copies, the stale one has the lower.
-	Epoch int32 `codec:",omitempty"`
+	Epoch    int32    `codec:",omitempty"`
+	Replicas []NodeID `codec:",omitempty"`
 }
 
 func (d *directory) saveManifest() error {
@@ -41,11 +50,15 @@ func (p *partition) record() error {
 	return d.writeManifest()
 }
 
-// recordSoon has a replica recorded that may never be written.
-func (p *partition) recordSoon() {
-	if !p.recorded.Load() {
-		p.dir.manifestStale.Store(true)
-		wake.Signal(p.dir.recordNow)
+// recordSoon has an assignment recorded, although the replica may never be written. It needs mu.
+func (p *partition) recordSoon(a Assignment) {
+	news := !bytes.Equal(p.memo.Data, a.Memo.Data)
+	if news {
+		p.memo = a.Memo
+	}
+	if news || !p.recorded.Load() || !slices.Equal(p.replicas, a.State.Replicas) {
+		p.replicas = a.State.Replicas
+		p.dir.saveSoon()
 	}
 }
 
@@ -56,17 +69,23 @@ func (d *directory) writeManifest() error {
 	}
 	d.manifestStale.Store(false)
 	held, leftovers := d.contents()
-	var saved manifest
+	saved, memos := manifest{Lineage: d.currentLineage()}, map[TopicID]TopicMemo{}
 	var assigned []*partition
 	for _, p := range append(held, leftovers...) {
 		p.mu.Lock()
-		if entry := p.manifestEntry(); !p.provisional && (entry.HighWatermark > 0 || len(d.m.dirs) > 1) {
+		if entry := p.manifestEntry(); !p.provisional {
 			saved.Logs = append(saved.Logs, entry)
+			if p.memo.Version > memos[p.id.Topic].Version {
+				memos[p.id.Topic] = p.memo
+			}
 			if p.state.LeaderEpoch != NoEpoch {
 				assigned = append(assigned, p)
 			}
 		}
 		p.mu.Unlock()
+	}
+	for id, memo := range memos {
+		saved.Topics = append(saved.Topics, manifestTopic{ID: id, Memo: memo})
 	}
 	if err := writeFile(d, manifestFile, manifestMagic, &saved); err != nil {
 		d.manifestStale.Store(true)
@@ -90,7 +109,7 @@ func (d *directory) writeManifest() error {
 
 // manifestEntry needs mu.
 func (p *partition) manifestEntry() manifestEntry {
-	entry := manifestEntry{Partition: p.id, HighWatermark: p.highWatermark, Epoch: max(p.state.Epoch, p.foundEpoch)}
+	entry := manifestEntry{Partition: p.id, HighWatermark: p.highWatermark, Epoch: max(p.state.Epoch, p.foundEpoch), Replicas: p.replicas}
 	// An unsound replica keeps the mark that shows its loss, until the controller knows of it.
 	if synced := p.log.Synced(); p.condition != LostData && synced < entry.HighWatermark {
 		entry.HighWatermark = synced

@@ -14,7 +14,7 @@ import (
 
 // open changes nothing in any directory until all have been found to be this node's.
 func (m *Manager) open(ctx context.Context, cfg Config) error {
-	m.id = cfg.ID
+	m.id, m.lineages = cfg.ID, make([]lineage, len(cfg.Dirs))
 	for i, path := range cfg.Dirs {
 		m.dirs = append(m.dirs, newDirectory(m, i, path))
 	}
@@ -55,7 +55,8 @@ func (m *Manager) load(ctx context.Context, found []inventory) error {
 		}
 		if broken == nil {
 			m.keepStaleCopies(copies)
-			return ctx.Err()
+			m.restamp()
+			return cmp.Or(ctx.Err(), m.Err())
 		}
 		if err := broken.giveUp(ctx, err); err != nil {
 			return err

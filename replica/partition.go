@@ -24,7 +24,7 @@ type partition struct {
 	writeLock chan struct{}
 	// disposed is true once a retired replica's log is out of the way.
 	disposed atomic.Bool
-	// recorded is true once the directory's manifest lists the replica, or has no need to.
+	// recorded is true once the directory's manifest lists the replica.
 	recorded atomic.Bool
 	// foundEpoch is the partition epoch that the manifest had at the start.
 	foundEpoch int32
@@ -34,6 +34,8 @@ type partition struct {
 	topic     string
 	config    TopicConfig
 	state     PartitionState // zero until the first assignment
+	memo      TopicMemo      // for the manifest
+	replicas  []NodeID       // likewise: those of state, or of the last run until there is one
 	condition Condition
 	chore     chore
 	// highWatermark is the most that the replica knows to be committed, in whichever role.
@@ -70,9 +72,7 @@ type partition struct {
 }
 
 func newPartition(m *Manager, dir *directory, id PartitionID, l *log.Log) *partition {
-	p := &partition{m: m, dir: dir, id: id, log: l, writeLock: make(chan struct{}, 1)}
-	p.recorded.Store(len(m.dirs) == 1)
-	return p
+	return &partition{m: m, dir: dir, id: id, log: l, writeLock: make(chan struct{}, 1)}
 }
 
 // name needs mu.
@@ -94,7 +94,7 @@ func (p *partition) assign(a Assignment) {
 		p.m.counters.changed(p.state, a.State)
 	}
 	p.topic, p.config, p.state = a.Topic, a.Config, a.State
-	p.recordSoon()
+	p.recordSoon(a)
 	if p.inSync() {
 		p.dropLeftovers(deleteChore)
 	} else if p.rebuildIn(time.Now()) != nil {

@@ -27,6 +27,7 @@ type inventory struct {
 type foundLog struct {
 	manifestEntry
 	dir             *directory
+	memo            TopicMemo
 	listed, written bool
 	// doubt, unless it is nil, says why this copy may not be the one that the controller counts on.
 	doubt error
@@ -45,9 +46,12 @@ func (d *directory) takeInventory() (found inventory, err error) {
 }
 
 func (found inventory) logs() map[PartitionID]foundLog {
-	logs := map[PartitionID]foundLog{}
+	logs, memos := map[PartitionID]foundLog{}, map[TopicID]TopicMemo{}
+	for _, topic := range found.saved.Topics {
+		memos[topic.ID] = topic.Memo
+	}
 	for _, entry := range found.saved.Logs {
-		logs[entry.Partition] = foundLog{manifestEntry: entry, dir: found.dir, listed: true}
+		logs[entry.Partition] = foundLog{manifestEntry: entry, dir: found.dir, memo: memos[entry.Partition.Topic], listed: true}
 	}
 	for _, name := range found.names {
 		if id, ok := parsePartitionID(name); ok {
@@ -122,7 +126,7 @@ func (d *directory) load(ctx context.Context, found inventory, copies map[Partit
 			return err
 		}
 	}
-	d.loaded = true
+	d.loaded, d.m.lineages[d.index] = true, found.saved.Lineage
 	return d.claim(*d.m.cluster.Load(), d.m.id)
 }
 
@@ -136,6 +140,7 @@ func (d *directory) loadLog(ctx context.Context, found foundLog) (err error) {
 	}
 	p := newPartition(d.m, d, found.Partition, l)
 	p.highWatermark, p.foundEpoch = max(found.HighWatermark, l.Start()), found.Epoch
+	p.memo, p.replicas = found.memo, found.Replicas
 	// A directory that is away may return with another copy, which this one must by then outrank.
 	if found.doubt == nil && d.m.unopenedDirectory() == nil {
 		p.recorded.Store(true)

@@ -12,7 +12,7 @@ type Report struct {
 	Proposals []Proposal
 	// Replicas lists those that are unsound or have no leader.
 	Replicas []Status
-	// Removing is true while logs of deleted topics or dropped replicas remain.
+	// Removing is true while logs of deleted topics or dropped replicas remain in directories that work.
 	Removing bool
 	// Suspect lists the IDs of the directories that may hold a stale copy of a log.
 	Suspect []string `codec:",omitempty"`
@@ -24,6 +24,8 @@ type Report struct {
 
 	// Held lists the logs that were found at start, by the ID of their directory.
 	Held map[string][]PartitionID
+	// Stamps holds the stamp of each directory that could be opened, by its ID.
+	Stamps map[string]Stamp `codec:",omitempty"`
 	// UncleanStop is true if what was written but not synced before the start may be gone.
 	UncleanStop bool
 }
@@ -92,6 +94,7 @@ type Assignment struct {
 	// Config has its defaults filled in.
 	Config TopicConfig
 	State  PartitionState
+	Memo   TopicMemo
 }
 
 // Report returns what the controller must be told, and a channel that receives a value when there
@@ -112,12 +115,15 @@ func (m *Manager) Report() (Report, <-chan struct{}) {
 		}
 	}
 	if !m.updated.Load() {
-		report.Held = map[string][]PartitionID{}
+		report.Held, report.Stamps = map[string][]PartitionID{}, map[string]Stamp{}
 		for _, p := range m.all() {
 			report.Held[p.dir.id] = append(report.Held[p.dir.id], p.id)
 		}
 		for _, d := range m.dirs {
-			report.UncleanStop = report.UncleanStop || !d.stoppedCleanly && !d.unopened
+			if !d.unopened {
+				report.UncleanStop = report.UncleanStop || !d.stoppedCleanly
+				report.Stamps[d.id] = d.currentLineage().Stamp
+			}
 		}
 	}
 	return report, m.reportChanged

@@ -77,14 +77,18 @@ func (s *Store) addresses(v *view) map[replica.NodeID]string {
 	return addrs
 }
 
-// recallContacts puts on the board what the last run had heard of the members.
-func (s *Store) recallContacts() error {
-	d := s.node.disk
-	var saved contacts
+func (d *disk) readContacts() (saved contacts, err error) {
 	data, err := fsio.ReadFile(d.storage, d.path(contactsName))
 	if err == nil {
 		err = unseal(d.codec, contactsMagic, data, &saved)
 	}
+	return saved, err
+}
+
+// recallContacts puts on the board what the last run had heard of the members.
+func (s *Store) recallContacts() error {
+	d := s.node.disk
+	saved, err := d.readContacts()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case errors.Is(err, log.ErrCorrupt):

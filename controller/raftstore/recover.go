@@ -25,6 +25,8 @@ type Recovery struct {
 	Backup string
 	// Lost are the other nodes that voted or were to. Each is invited back.
 	Lost []replica.NodeID
+	// Removed is true if the node had heard that it was no longer a voter. Its log ends there.
+	Removed bool
 }
 
 // Revision returns the writes that fit the recovered keys to the loss of the given nodes.
@@ -42,6 +44,7 @@ func Recover(ctx context.Context, cfg Config, revise Revision) (Recovery, error)
 	if err != nil {
 		return Recovery{}, err
 	}
+	removed := slices.Contains(m.roster.Removed, cfg.ID) || d.leftOutAfter(m.roster.Index)
 	m = m.nextGeneration(d.Member)
 	ops, err := revise(func(dir string) []controller.Entry { return slices.Collect(m.keys.List(dir, "")) }, m.roster.Invited)
 	if err == nil {
@@ -53,7 +56,7 @@ func Recover(ctx context.Context, cfg Config, revise Revision) (Recovery, error)
 	if err != nil {
 		return Recovery{}, err
 	}
-	done := Recovery{Backup: d.path(fmt.Sprintf("%s.%d.old", logName, generation(d.Cluster))), Lost: m.roster.Invited}
+	done := Recovery{Backup: d.path(fmt.Sprintf("%s.%d.old", logName, generation(d.Cluster))), Lost: m.roster.Invited, Removed: removed}
 	if err := d.replaceLog(m, done.Backup); err != nil {
 		return Recovery{}, fmt.Errorf("writing to %s: %w", d.dir, err)
 	}
@@ -84,6 +87,13 @@ func replayAll(d *disk, id replica.NodeID) (*machine, error) {
 		}
 	}
 	return n.machine, nil
+}
+
+// leftOutAfter reports whether the node has heard of a later roster without it. The leader need not
+// send a member the entry that removes it.
+func (d *disk) leftOutAfter(index uint64) bool {
+	saved, err := d.readContacts()
+	return err == nil && saved.Cluster == d.Cluster && saved.Roster.Index > index
 }
 
 // nextGeneration returns the state without sessions, and with one voter.

@@ -3,7 +3,6 @@ package scenarios_test
 import (
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -136,6 +135,7 @@ func TestRecoveryBringsBackEveryRecordThatTheSurvivorHolds(t *testing.T) {
 				before := describePartition(t, c, "orders", 0)
 				_, err := quorumRecover(t, c, 3)
 				require.ErrorIs(t, err, log.ErrLocked)
+				time.Sleep(time.Second) // A majority is enough, so node 3 may not have had every entry yet.
 				for _, id := range []replog.NodeID{3, 1, 2} {
 					c.Kill(id)
 				}
@@ -156,13 +156,12 @@ func TestRecoveryBringsBackEveryRecordThatTheSurvivorHolds(t *testing.T) {
 				require.Equal(t, sent, readAll(t, c.Client(), "orders"))
 				require.Greater(t, describePartition(t, c, "orders", 0).LeaderEpoch, before.LeaderEpoch)
 				eventually(t, "three voters", func() bool { return len(quorumOf(t, c).Voters) == 3 })
-				if restore != nil {
-					require.Equal(t, []replog.TopicPartition{{Topic: "orders"}}, done.Doubtful)
-					require.Len(t, done.Unknown, 1)
-					eventually(t, "the unknown log to be set aside", func() bool {
-						names, _ := c.Storage(3).List("data")
-						return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, done.Unknown[0]+".") })
-					})
+				require.Empty(t, done.Unknown)
+				if restore == nil {
+					require.Empty(t, done.Doubtful)
+				} else {
+					require.Equal(t, []replog.TopicPartition{{Topic: "late"}, {Topic: "orders"}}, done.Doubtful)
+					require.Equal(t, []string{"x"}, readAll(t, c.Client(), "late"))
 				}
 			})
 		})
