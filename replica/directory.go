@@ -22,7 +22,7 @@ import (
 // A directory holds
 //
 //	identity               whose directory this is
-//	manifest               which replicas are here, and their high watermarks
+//	manifest               which replicas are here, with their topics and high watermarks
 //	stopped                an empty mark that the node stopped cleanly
 //	<topic ID>-<partition> one log, made at its first write
 //
@@ -57,6 +57,7 @@ type directory struct {
 	// Manager.mu guards these.
 	count     int // of partitions
 	leftovers map[PartitionID]*partition
+	lineage   lineage
 
 	// These do not change after Open.
 	stoppedCleanly bool

@@ -47,14 +47,14 @@ func (m *Manager) stampsHeard() {
 // restamp makes the stamp for this run durable, before any Report tells of it. If it
 // cannot, the directory keeps the last.
 func (d *directory) restamp() error {
-	last := d.m.lineages[d.index]
+	last := d.lineage
 	if !last.Heard {
 		return d.storage.SyncDir(d.path) // The last run may have died before it did.
 	}
-	d.m.lineages[d.index] = lineage{Stamp: Stamp{Count: last.Stamp.Count + 1, Random: rand.Uint64()}, Deleted: last.Deleted}
+	d.lineage = lineage{Stamp: Stamp{Count: last.Stamp.Count + 1, Random: rand.Uint64()}, Deleted: last.Deleted}
 	err := d.saveManifest()
 	if err != nil {
-		d.m.lineages[d.index] = last
+		d.lineage = last
 	}
 	return err
 }
@@ -62,7 +62,7 @@ func (d *directory) restamp() error {
 // amendLineage changes the lineage, and has it saved soon.
 func (d *directory) amendLineage(edit func(*lineage)) {
 	d.m.mu.Lock()
-	edit(&d.m.lineages[d.index])
+	edit(&d.lineage)
 	d.m.mu.Unlock()
 	d.saveSoon()
 }
@@ -75,7 +75,7 @@ func (d *directory) saveSoon() {
 func (d *directory) currentLineage() lineage {
 	d.m.mu.Lock()
 	defer d.m.mu.Unlock()
-	return d.m.lineages[d.index]
+	return d.lineage
 }
 
 func (l *lineage) noteDeletion(topic TopicID) {

@@ -84,7 +84,6 @@ type Manager struct {
 	partitions map[PartitionID]*partition
 	fetchers   map[source]*fetcher
 	feeds      map[*feed]struct{}
-	lineages   []lineage // of dirs
 
 	ctx        context.Context
 	cancel     context.CancelFunc // called with mu held, so that spawn cannot race with Close

@@ -14,7 +14,7 @@ import (
 
 // open changes nothing in any directory until all have been found to be this node's.
 func (m *Manager) open(ctx context.Context, cfg Config) error {
-	m.id, m.lineages = cfg.ID, make([]lineage, len(cfg.Dirs))
+	m.id = cfg.ID
 	for i, path := range cfg.Dirs {
 		m.dirs = append(m.dirs, newDirectory(m, i, path))
 	}

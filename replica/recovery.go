@@ -126,7 +126,7 @@ func (d *directory) load(ctx context.Context, found inventory, copies map[Partit
 			return err
 		}
 	}
-	d.loaded, d.m.lineages[d.index] = true, found.saved.Lineage
+	d.loaded, d.lineage = true, found.saved.Lineage
 	return d.claim(*d.m.cluster.Load(), d.m.id)
 }
 
