@@ -34,7 +34,7 @@ func (w *Workload) startAdmin(d dice) {
 }
 
 func (a *admin) step(ctx context.Context, t *topic) {
-	try := pick[change](a.dice, a.reassign, a.reassign, a.reassign, a.setFactor, a.cancelMoves, a.elect, a.grow, a.rebalance)
+	try := pick[change](a.dice, a.reassign, a.reassign, a.reassign, a.setFactor, a.cancelMoves, a.elect, a.grow, a.rebalance, a.alter, a.alter, a.decommission)
 	switch {
 	case t.rules.Recreated && a.dice.oneIn(2):
 		a.recreate(ctx, t)
@@ -106,6 +106,25 @@ func (a *admin) grow(ctx context.Context, t *topic) (string, error) {
 		t.partitions.Store(total)
 	}
 	return fmt.Sprintf("grow %s to %d", t.name, total), err
+}
+
+func (a *admin) alter(ctx context.Context, t *topic) (string, error) {
+	if a.dice.oneIn(2) {
+		limit := pick(a.dice, 1<<10, 1<<10, 1<<20)
+		return fmt.Sprintf("limit the batches of %s to %d", t.name, limit), a.client.AlterTopic(ctx, t.name, replog.TopicConfig{MaxBatchBytes: limit})
+	}
+	least := a.dice.between(a.w.cfg.Budget.leastInSync(), 3)
+	return fmt.Sprintf("set the min ISR of %s to %d", t.name, least), a.client.AlterTopic(ctx, t.name, replog.TopicConfig{MinInSyncReplicas: least})
+}
+
+// decommission always names the same node, so that three at least stay in service.
+func (a *admin) decommission(ctx context.Context, t *topic) (string, error) {
+	nodes := a.w.cfg.Nodes
+	if len(nodes) <= 3 {
+		return a.reassign(ctx, t)
+	}
+	node := nodes[len(nodes)-1]
+	return fmt.Sprint("decommission node ", node), a.client.Decommission(ctx, node, a.throttle())
 }
 
 func (a *admin) trim(ctx context.Context, t *topic) (string, error) {

@@ -63,26 +63,50 @@ func (p *producer) run(ctx context.Context) {
 }
 
 func (p *producer) send(ctx context.Context, t *topic) {
-	record := p.compose(t)
-	m := replog.Message{Topic: t.name, Key: []byte(record.Key), Headers: []replog.Header{{Key: idHeader, Value: []byte(record.ID)}}}
-	if !record.Tombstone {
-		m.Value = []byte(record.Value)
-	}
+	m, end := p.begin(t)
 	if p.dice.oneIn(2) {
 		m.Partition = new(p.dice.Int32N(t.partitions.Load()))
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.dice.around(pick(p.dice, time.Millisecond, 100*time.Millisecond, p.w.beats(4), p.w.beats(4))))
 	defer cancel()
-	recordEnd := p.w.record.beginSend(history.Send{Producer: p.name, Topic: t.name, Record: record, Durable: p.durable})
-	end := func(at replog.Position, err error) {
-		if recordEnd(at, err); err == nil && p.durable && p.w.cfg.OnAck != nil {
-			p.w.cfg.OnAck()
-		}
-	}
 	if !p.pipelined {
 		end(p.sender.Send(ctx, m))
 	} else if err := p.sender.SendAsync(ctx, m, end); err != nil {
 		end(replog.Position{}, err)
+	}
+}
+
+// writeEverywhere shows that no fault has left the producer stuck on a partition.
+func (p *producer) writeEverywhere(ctx context.Context) error {
+	for _, t := range p.w.topics {
+		tps, err := p.w.partitionsOf(ctx, []*topic{t})
+		if err != nil {
+			return err
+		}
+		for _, tp := range tps {
+			m, end := p.begin(t)
+			m.Partition = &tp.Partition
+			at, err := p.sender.Send(ctx, m)
+			if end(at, err); err != nil {
+				return fmt.Errorf("%s cannot write: %w", p.name, err)
+			}
+		}
+	}
+	return nil
+}
+
+// begin returns the next message, and the function to call with the result of its send.
+func (p *producer) begin(t *topic) (replog.Message, func(replog.Position, error)) {
+	record := p.compose(t)
+	m := replog.Message{Topic: t.name, Key: []byte(record.Key), Headers: []replog.Header{{Key: idHeader, Value: []byte(record.ID)}}}
+	if !record.Tombstone {
+		m.Value = []byte(record.Value)
+	}
+	end := p.w.record.beginSend(history.Send{Producer: p.name, Topic: t.name, Record: record, Durable: p.durable})
+	return m, func(at replog.Position, err error) {
+		if end(at, err); err == nil && p.durable && p.w.cfg.OnAck != nil {
+			p.w.cfg.OnAck()
+		}
 	}
 }
 

@@ -18,8 +18,10 @@ type reader struct {
 	w        *Workload
 	dice     dice
 	name     string
+	client   *replog.Client
 	consumer *replog.Consumer
-	// slow readers fall behind, and so meet compaction and retention.
+	// slow readers fall behind, and so meet compaction and retention. They also start again from
+	// stored offsets.
 	slow bool
 
 	mu   sync.Mutex
@@ -30,20 +32,35 @@ type positions = map[replog.TopicPartition]replog.Offset
 
 // startReader makes the first a prompt one, which sees a record as soon as any reader can.
 func (w *Workload) startReader(i int, d dice) error {
-	r := &reader{w: w, dice: d, name: fmt.Sprint("reader", i), slow: i > 0, next: positions{}}
-	cfg := replog.ConsumerConfig{Topics: namesOf(w.topics)}
-	if r.slow {
-		cfg.PrefetchBytes = 1 << 10
-	}
 	client := d.IntN(clientCount)
-	var err error
-	if r.consumer, err = w.clients[client].NewConsumer(cfg); err != nil {
+	r := &reader{w: w, dice: d, name: fmt.Sprint("reader", i), client: w.clients[client], slow: i > 0, next: positions{}}
+	if err := r.open(); err != nil {
 		return err
 	}
 	w.notef(r.name, "on client %d: slow %t", client, r.slow)
 	w.readers = append(w.readers, r)
 	w.consumers.start(r.run)
 	return nil
+}
+
+// open replaces the consumer with one that goes on where it stands.
+func (r *reader) open() error {
+	cfg := replog.ConsumerConfig{Topics: namesOf(r.w.topics)}
+	if r.slow {
+		cfg.PrefetchBytes = 1 << 10
+	}
+	consumer, err := r.client.NewConsumer(cfg)
+	if err != nil {
+		return err
+	}
+	if r.consumer != nil {
+		err = r.consumer.Close()
+	}
+	r.consumer = consumer
+	for tp, next := range r.positions() {
+		err = errors.Join(err, consumer.Seek(tp, next))
+	}
+	return err
 }
 
 func (r *reader) run(ctx context.Context) {
@@ -57,7 +74,23 @@ func (r *reader) run(ctx context.Context) {
 			r.explain(ctx, err)
 		}
 		if r.slow && r.dice.oneIn(4) {
-			backoff.Sleep(r.w.writers.ctx, r.dice.around(r.w.beats(6)))
+			r.rest()
+		}
+	}
+}
+
+func (r *reader) rest() {
+	backoff.Sleep(r.w.writers.ctx, r.dice.around(r.w.beats(6)))
+	// What an error says of a position has no topic ID or epoch, so is not fit to be stored.
+	for _, next := range r.positions() {
+		if next.TopicID == (replog.TopicID{}) {
+			return
+		}
+	}
+	if r.dice.oneIn(2) {
+		r.w.notef(r.name, "starts again")
+		if err := r.open(); err != nil {
+			r.w.record.surprise(r.name, err)
 		}
 	}
 }

@@ -20,12 +20,16 @@ const SettleBound = 90 * time.Second
 // to be full, and the readers and groups to catch up. It then stops those too, and reads every
 // partition. The error, which the history keeps as well, names what did not happen.
 //
+// With half the seeds, all that must happen with no write to help it. With the others, each producer
+// must get a record into each partition once the ISRs are full.
+//
 // Without Config.Brokers, every node must be ready before the call.
 func (w *Workload) Settle(ctx context.Context) error {
 	w.Stop()
 	ctx, cancel := context.WithTimeout(ctx, SettleBound)
 	defer cancel()
-	for _, step := range []func(context.Context) error{w.sendsEnded, w.replicasSettled, w.readersSettled, w.groupsSettled, w.readFinal} {
+	steps := []func(context.Context) error{w.sendsEnded, w.replicasSettled, w.producersSettled, w.readersSettled, w.groupsSettled, w.readFinal}
+	for _, step := range steps {
 		if err := await(ctx, step); err != nil {
 			w.notef("workload", "not settled: %v", err)
 			w.record.update(func(h *history.History, _ history.Tick) { h.Unsettled = err.Error() })
@@ -136,6 +140,18 @@ func (w *Workload) partitionsOf(ctx context.Context, topics []*topic) (tps []rep
 		}
 	}
 	return tps, err
+}
+
+func (w *Workload) producersSettled(ctx context.Context) error {
+	if w.closeAtStop {
+		return nil
+	}
+	for _, p := range w.producers {
+		if err := p.writeEverywhere(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *Workload) readersSettled(ctx context.Context) error {
