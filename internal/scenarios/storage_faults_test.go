@@ -67,13 +67,15 @@ func editSegment(t *testing.T, disk *log.MemStorage, dir string, edit func(f log
 	require.FailNow(t, "no segment", "%s holds %v", dir, names)
 }
 
-func flipMiddleBit(f log.File, size int64) error {
+func flipMiddleBit(f log.File, size int64) error { return flipBitAt(f, size/2) }
+
+func flipBitAt(f log.File, pos int64) error {
 	var b [1]byte
-	if _, err := f.ReadAt(b[:], size/2); err != nil {
+	if _, err := f.ReadAt(b[:], pos); err != nil {
 		return err
 	}
 	b[0] ^= 0x10
-	_, err := f.WriteAt(b[:], size/2)
+	_, err := f.WriteAt(b[:], pos)
 	return err
 }
 
