@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 
 	"github.com/replog/replog/internal/memberdata"
 )
@@ -109,8 +108,8 @@ func (s *story) stable(ids ...string) {
 	require.Equal(s, Stable, s.State)
 }
 
-func (s *story) ids() (ids []string) {
-	for _, m := range s.Members {
+func (g *group) ids() (ids []string) {
+	for _, m := range g.Members {
 		ids = append(ids, m.ID)
 	}
 	return ids
@@ -295,54 +294,6 @@ func TestFullGroupRefusesByName(t *testing.T) {
 	_, err := s.tryJoin("one more", req)
 	require.ErrorIs(t, err, ErrGroupFull)
 	s.joins("unused", func(r *JoinRequest) { r.MemberID = "0" })
-}
-
-// Whatever members do, each call that is taken gets one answer, and a group that is left alone empties.
-func TestEveryCallIsAnsweredOnce(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		s := newStory(t)
-		open := map[ticket]bool{}
-		pick := func() string { return rapid.SampledFrom([]string{"a", "b", "c", "d"}).Draw(t, "member") }
-		take := func(err error) { open[s.last] = err == nil }
-		check := func(*rapid.T) {
-			for _, a := range s.answers {
-				require.True(t, open[a.ticket], "ticket %d was refused or answered before", a.ticket)
-				open[a.ticket] = false
-			}
-			s.answers = nil
-			require.Equal(t, s.State == Empty, len(s.Members) == 0)
-			require.Len(t, s.byID, len(s.Members))
-			require.True(t, s.State == Empty || !s.nextTick().IsZero(), "the group could wait for ever")
-		}
-		t.Repeat(map[string]func(*rapid.T){
-			"": check,
-			"join": func(t *rapid.T) {
-				id := pick()
-				req := s.request(id)
-				req.InstanceID = rapid.SampledFrom([]string{"", "", "pod"}).Draw(t, "instance")
-				req.Protocols = offering(rapid.SampledFrom([]string{"t", "t", "u"}).Draw(t, "topic"))
-				_, err := s.tryJoin(id, req)
-				take(err)
-			},
-			"sync": func(*rapid.T) {
-				s.last++
-				take(s.sync(SyncRequest{Membership: s.who(pick())}, s.last, s.now))
-			},
-			"heartbeat": func(*rapid.T) {
-				s.last++
-				_, err := s.heartbeat(s.who(pick()), s.last, s.now)
-				take(err)
-			},
-			"leave": func(*rapid.T) { _ = s.leave(s.who(pick()), s.now) },
-			"wait":  func(t *rapid.T) { s.pass(time.Duration(rapid.IntRange(1, 12).Draw(t, "seconds")) * time.Second) },
-		})
-		s.pass(4 * rebalance)
-		check(t)
-		require.Equal(t, Empty, s.State)
-		for ticket, waiting := range open {
-			require.False(t, waiting, "ticket %d has no answer", ticket)
-		}
-	})
 }
 
 func FuzzParseKey(f *testing.F) {

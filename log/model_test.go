@@ -3,13 +3,14 @@ package log
 import (
 	"bytes"
 	"context"
-	"flag"
 	"math"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/replog/replog/internal/seeded"
 )
 
 // logModel is what a log should hold, worked out from a plain list of batches.
@@ -287,11 +288,7 @@ func (m *logMachine) LoseIndexes(*rapid.T) {
 }
 
 func TestLogMatchesItsModelThroughCrashes(t *testing.T) {
-	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == "0" {
-		require.NoError(t, seed.Value.Set("1"))
-		t.Cleanup(func() { require.NoError(t, seed.Value.Set("0")) })
-	}
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, 50, 30, func(t *rapid.T) {
 		f := newFixture(t, rapid.SampledFrom([]int64{500, 20_000, 150_000}).Draw(t, "segment bytes"))
 		t.Repeat(rapid.StateMachineActions(&logMachine{f: f, epoch: 1}))
 	})
