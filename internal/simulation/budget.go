@@ -25,9 +25,14 @@ const copies = 3
 //     missed them: until then they count as in sync, and the last copy could leave the ISR for good.
 //
 // No other node is damaged until these are restored.
+//
+// A node with two directories answers a fault of one by rebuilding its replicas in the other, and so
+// gives up the old copies. Any number of nodes may do that at once, but not while another is damaged.
 type budget struct {
 	plan    plan
 	damaged map[replog.NodeID]damage
+	// rebuilding holds the nodes that may have given up a copy, until they are restored.
+	rebuilding map[replog.NodeID]bool
 	// everDecayed may be read on any goroutine.
 	everDecayed atomic.Bool
 }
@@ -44,7 +49,24 @@ const (
 )
 
 func (b *budget) mayDamage(id replog.NodeID) bool {
-	return b.plan.diskLoss && (len(b.damaged) == 0 || len(b.damaged) == 1 && b.damaged[id] != 0)
+	return b.plan.diskLoss && hasNoneBut(b.damaged, id) && hasNoneBut(b.rebuilding, id)
+}
+
+// hamperDisk reports whether a node's disk may be made slow, full or failing, and records that it is.
+func (b *budget) hamperDisk(id replog.NodeID) bool {
+	if len(b.plan.dirs) == 1 {
+		return true
+	}
+	if !hasNoneBut(b.damaged, id) {
+		return false
+	}
+	b.rebuilding[id] = true
+	return true
+}
+
+func hasNoneBut[V any](nodes map[replog.NodeID]V, id replog.NodeID) bool {
+	_, has := nodes[id]
+	return len(nodes) == 0 || len(nodes) == 1 && has
 }
 
 // mayWipeTogether holds for a cluster that is whole: no fault is in place, and every ISR is full.
@@ -68,7 +90,8 @@ func (b *budget) spend(id replog.NodeID, d damage) {
 // wipe records new disks, which end any decay.
 func (b *budget) wipe(id replog.NodeID) { b.damaged[id] = emptied }
 
-// refund forgets the emptied nodes that are restored.
+// refund forgets the emptied and rebuilding nodes that are restored.
 func (b *budget) refund(restored func(replog.NodeID) bool) {
 	maps.DeleteFunc(b.damaged, func(id replog.NodeID, d damage) bool { return d == emptied && restored(id) })
+	maps.DeleteFunc(b.rebuilding, func(id replog.NodeID, _ bool) bool { return restored(id) })
 }

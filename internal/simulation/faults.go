@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -93,9 +92,11 @@ func (r *run) mayDamage(n *node) bool {
 
 func (r *run) wipeNode(n *node) bool {
 	if !r.mayDamage(n) { // Wiping the damaged node instead is the way to free the budget.
-		if n = r.nodes[slices.Min(slices.Collect(maps.Keys(r.budget.damaged)))-1]; !r.mayDamage(n) {
+		i := slices.IndexFunc(r.nodes, func(n *node) bool { return r.budget.mayDamage(n.id) })
+		if i < 0 {
 			return false
 		}
+		n = r.nodes[i]
 	}
 	r.note(n, "gets new disks")
 	pick(r.random, r.killNode, func(n *node) bool { return r.blackout(n) })(n)
@@ -170,6 +171,9 @@ func (r *run) flipBit(n *node) bool {
 }
 
 func (r *run) harmDisk(n *node, f replogtest.DiskFault) bool {
+	if !r.budget.hamperDisk(n.id) {
+		return false
+	}
 	if r.random.IntN(3) > 0 {
 		f.Dir = pick(r.random, r.plan.dirs...)
 	}
@@ -186,7 +190,7 @@ func (r *run) harmDisk(n *node, f replogtest.DiskFault) bool {
 
 // limitDisk leaves a disk so little room that some write is likely to be cut short.
 func (r *run) limitDisk(n *node) bool {
-	if n.running == nil {
+	if n.running == nil || !r.budget.hamperDisk(n.id) {
 		return false
 	}
 	capacity := 1 + r.random.Int64N(8<<10)

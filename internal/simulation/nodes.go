@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/replog/replog"
@@ -119,7 +120,7 @@ func (r *run) retire(n *node) {
 	}
 	if err := n.running.Err(); err != nil {
 		r.count(stoppedItself)
-		if !n.endured.Failing && r.budget.damaged[n.id] != decayed {
+		if !r.mayHaveFailed(n) && r.budget.damaged[n.id] != decayed {
 			r.violate("node-stopped", "node %d stopped by itself: %v", n.id, err)
 		}
 	}
@@ -127,6 +128,12 @@ func (r *run) retire(n *node) {
 	r.add(elected, int(stats.LeaderElections))
 	r.add(shrankISR, int(stats.ISRShrinks))
 	r.setRunning(n, nil)
+}
+
+// mayHaveFailed reports whether a node has had cause to give up a directory. One that is new must
+// take the node's identity, so it fails if it is full.
+func (r *run) mayHaveFailed(n *node) bool {
+	return n.endured.Failing || n.endured.Full && r.budget.damaged[n.id] != 0
 }
 
 // bury waits for the Start or Stop of a process that was killed.
@@ -183,10 +190,12 @@ func (r *run) refused(n *node, err error) {
 
 func (r *run) startLater(n *node) { r.later(func() { r.start(n) }) }
 
-// restored reports whether a node votes if it should, and is in the ISR of all its partitions.
+// restored reports whether a node has sound disks, votes if it should, and is in the ISR of all its partitions.
 func (r *run) restored(id replog.NodeID) bool {
-	running := r.nodes[id-1].running
-	if running == nil {
+	n := r.nodes[id-1]
+	running := n.running
+	ailing := func(dir replog.DirStats) bool { return dir.State != replog.DirOnline && dir.Replicas > 0 }
+	if running == nil || n.disk != (replogtest.DiskFault{}) || n.limited || slices.ContainsFunc(running.Stats().Dirs, ailing) {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Millisecond)

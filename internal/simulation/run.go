@@ -77,7 +77,7 @@ func Run(t *testing.T, seed uint64, result *Result) {
 
 func (r *run) setUp() {
 	r.plan = newPlan(r.random)
-	r.budget = budget{plan: r.plan, damaged: map[replog.NodeID]damage{}}
+	r.budget = budget{plan: r.plan, damaged: map[replog.NodeID]damage{}, rebuilding: map[replog.NodeID]bool{}}
 	r.timeline.Notef("plan", "%v", r.plan)
 	r.cluster = replogtest.NewCluster(observer{r.t, r}, replogtest.Config{
 		Nodes: r.plan.nodes, Racks: r.plan.racks, Quorum: r.plan.voters > 0, Configure: r.plan.configure,
@@ -151,7 +151,7 @@ func (r *run) heal() {
 	r.endFaults()
 	for _, n := range r.nodes {
 		// Only a restart ends the failure of a directory.
-		if n.endured.Failing {
+		if r.mayHaveFailed(n) {
 			r.killNode(n)
 		}
 	}
