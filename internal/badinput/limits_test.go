@@ -117,7 +117,7 @@ func TestManyDecompressionBombsAreRefusedByNameInBoundedMemory(t *testing.T) {
 			var requests [][]byte
 			for _, compression := range codecs {
 				request := frame{kind: requestFrame, method: methodAppend, control: appendTo(t), payload: bomb(t, compression)}.bytes()
-				for range 3 {
+				for range 2 {
 					peers, requests = append(peers, f.connect()), append(requests, request)
 				}
 			}

@@ -107,3 +107,28 @@ func TestConnectionThatEndsInsideARequestGivesBackItsSharedSlots(t *testing.T) {
 		assert.Empty(t, f.server.sharedSlots)
 	})
 }
+
+// slowReply is encoded only once the fixture is released.
+type slowReply struct{ f *fixture }
+
+func (r *slowReply) MarshalBinary() ([]byte, error) {
+	return []byte{0}, r.f.hold(context.Background(), 0)
+}
+func (r *slowReply) UnmarshalBinary([]byte) error { return nil }
+
+func TestRepliesAreEncodedAFewAtATimeAndOneForEachConnection(t *testing.T) {
+	withServer(t, Options{}, func(t *testing.T, f *fixture) {
+		defer close(f.release)
+		Handle(f.server, Method[note, slowReply](custom), func(context.Context, *note, []byte) (*slowReply, [][]byte, error) {
+			return &slowReply{f}, nil, nil
+		})
+		for range 10 {
+			f.start(f.client, custom, 0, 0)
+		}
+		assert.Len(t, f.held, 1)
+		for range cap(f.server.encoders) {
+			f.start(f.newClient(Options{}), custom, 0, 0)
+		}
+		assert.Len(t, f.held, cap(f.server.encoders))
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"runtime"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -18,6 +19,7 @@ type Server struct {
 	requestBytes *semaphore.Weighted
 	replies      unsentReplies
 	sharedSlots  chan struct{}
+	encoders     chan struct{} // a slot for each reply being encoded
 	// bodies holds the large buffers of ordered requests, by the bit length of their size. A
 	// connection that kept its own would hold memory that no budget counts.
 	bodies [32]sync.Pool
@@ -42,6 +44,7 @@ func NewServer(o Options) *Server {
 		requestBytes: semaphore.NewWeighted(e.MaxInFlightBytes),
 		replies:      unsentReplies{limit: e.MaxInFlightBytes, streams: map[*Stream]int64{}},
 		sharedSlots:  make(chan struct{}, connectionShares*e.MaxCalls),
+		encoders:     make(chan struct{}, 2*runtime.GOMAXPROCS(0)),
 	}
 }
 
@@ -86,6 +89,9 @@ func Handle[Req, Resp any](s *Server, m Method[Req, Resp], h func(ctx context.Co
 		resp, replyPayload, err := h(r.ctx, req, payload)
 		if err != nil {
 			return nil, err
+		}
+		if len(replyPayload) == 0 { // A payload is uncounted until the reply is made, so it must not wait.
+			defer r.conn.takeEncoder()()
 		}
 		return encodeReply(r, resp, replyPayload)
 	}})

@@ -20,6 +20,7 @@ type serverConn struct {
 	stream   *Stream
 	budget   *budget
 	slots    slots
+	encoding chan struct{} // full while a reply has, or waits for, one of the server's encoders
 	routines sync.WaitGroup
 	watchdog *time.Timer // runs during an ordered handler
 
@@ -30,6 +31,7 @@ type serverConn struct {
 // request is a call on the serving side.
 type request struct {
 	header
+	conn   *serverConn
 	stream *Stream
 	slot   chan struct{}
 	ctx    context.Context
@@ -38,11 +40,12 @@ type request struct {
 
 func (s *Server) serveStream(_ context.Context, stream *Stream) {
 	sc := &serverConn{
-		server:  s,
-		stream:  stream,
-		budget:  newBudget(s.requestBytes, s.endpoint.MaxInFlightBytes, s.endpoint.StallTimeout),
-		slots:   newSlots(s.endpoint.MaxCalls, s.sharedSlots),
-		cancels: map[uint64]context.CancelFunc{},
+		server:   s,
+		stream:   stream,
+		budget:   newBudget(s.requestBytes, s.endpoint.MaxInFlightBytes, s.endpoint.StallTimeout),
+		slots:    newSlots(s.endpoint.MaxCalls, s.sharedSlots),
+		encoding: make(chan struct{}, 1),
+		cancels:  map[uint64]context.CancelFunc{},
 	}
 	var err error
 	for err == nil {
@@ -90,7 +93,7 @@ func (sc *serverConn) admit(h header) (*request, error) {
 		}
 		return nil, err
 	}
-	r := &request{header: h, stream: sc.stream, slot: slot}
+	r := &request{header: h, conn: sc, stream: sc.stream, slot: slot}
 	r.ctx, r.cancel = context.WithCancel(sc.stream.ctx)
 	if h.kind == requestFrame {
 		sc.mu.Lock()
@@ -188,6 +191,17 @@ func (sc *serverConn) refuse(r *request, reason error) error {
 	}
 	sc.routines.Go(func() { sc.answer(r, nil, reason) })
 	return nil
+}
+
+// takeEncoder bounds the replies that are being encoded, as many small requests can each ask for a
+// large one. Connections take turns.
+func (sc *serverConn) takeEncoder() (release func()) {
+	sc.encoding <- struct{}{}
+	sc.server.encoders <- struct{}{}
+	return func() {
+		<-sc.server.encoders
+		<-sc.encoding
+	}
 }
 
 // answer ends r with its reply or its failure.
