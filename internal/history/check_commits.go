@@ -1,5 +1,10 @@
 package history
 
+import (
+	"cmp"
+	"slices"
+)
+
 // checkCommits requires that only owners commit, and that a confirmed commit is never lost or overtaken
 // by an older one.
 func (j *judge) checkCommits() {
@@ -10,6 +15,25 @@ func (j *judge) checkCommits() {
 	}
 	for _, name := range sortedKeys(j.Groups) {
 		j.checkRewinds(name, j.Groups[name])
+		j.checkResumptions(j.Groups[name])
+	}
+}
+
+// checkResumptions requires a partition's new owner to begin no earlier than its last confirmed commit.
+func (j *judge) checkResumptions(g *Group) {
+	rising := map[Partition][]Commit{}
+	for _, c := range g.Commits {
+		if list := rising[c.Partition]; len(list) == 0 || list[len(list)-1].Next < c.Next {
+			rising[c.Partition] = append(list, c)
+		}
+	}
+	for _, p := range g.Processed {
+		list := rising[p.Partition]
+		n, _ := slices.BinarySearchFunc(list, p.Assigned, func(c Commit, t Tick) int { return cmp.Compare(c.Ended, t) })
+		if n > 0 && p.Offset < list[n-1].Next {
+			j.reportf("commit-ignored", "%s was given %s, though %s had committed %d before it was assigned",
+				p.Member, place{p.Partition, p.Offset}, list[n-1].Member, list[n-1].Next)
+		}
 	}
 }
 

@@ -243,6 +243,11 @@ func TestOnlyOwnersCommitAndCommitsLast(t *testing.T) {
 		allowed("stale and refused", func(s story) { s.StaleCommits = []history.StaleCommit{{}} }),
 		breaks("rewound", func(s story) { s.group().Audits[0].Next[partition] = 3 }, "commit-rewound"),
 		breaks("forgotten", func(s story) { s.group().Audits[0].Next = nil }, "commit-rewound"),
+		breaks("ignored by the next owner", func(s story) {
+			again := s.group().Processed[3]
+			again.Assigned, again.At = 33, 34
+			s.group().Processed = append(s.group().Processed, again)
+		}, "commit-ignored"),
 		allowed("looked up meanwhile", func(s story) { s.group().Audits[0] = history.Audit{Began: 29, Ended: 32} }),
 	)
 }

@@ -141,7 +141,8 @@ type Processed struct {
 	Member    string
 	Partition Partition
 	Entry
-	At Tick
+	// Assigned is when the member had last been given the partition, as of the record's delivery.
+	Assigned, At Tick
 }
 
 // Commit is an offset that was confirmed as stored.

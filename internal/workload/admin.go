@@ -25,7 +25,7 @@ type change func(context.Context, *topic) (string, error)
 
 func (w *Workload) startAdmin(d dice) {
 	a := &admin{w: w, dice: d, client: w.clients[clientCount-1]}
-	pause := w.beats(pick(d, 2, 5, 12))
+	pause := w.beats(pick(d, 1, 3, 6))
 	w.writers.start(func(ctx context.Context) {
 		for backoff.Sleep(ctx, d.around(pause)) {
 			a.step(ctx, pick(d, w.topics...))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -21,7 +22,11 @@ type member struct {
 
 	mu   sync.Mutex // Run's handlers are concurrent
 	dice dice
+	// assigned holds when each partition last came. It is replaced, never changed.
+	assigned tenures
 }
+
+type tenures = map[replog.TopicPartition]history.Tick
 
 // style is a way to read and commit. Its read returns when it meets an error.
 type style struct {
@@ -42,13 +47,13 @@ func pickStyle(d dice) style {
 }
 
 func (g *group) join(name, instance string, d dice) (_ *member, err error) {
-	m := &member{group: g, name: name, style: pickStyle(d), dice: d}
+	m := &member{group: g, name: name, style: pickStyle(d), dice: d, assigned: tenures{}}
 	cfg := replog.ConsumerConfig{
 		Group: g.name, Topics: namesOf(g.topics), InstanceID: instance, Assignors: []replog.Assignor{g.assignor},
 		ManualCommit: m.style.manual, AutoCommitInterval: g.w.beats(pick(d, 1, 4)), MaxPollRecords: pick(d, 3, 0),
 		SessionTimeout: g.w.beats(pick(d, 6, 12)), MaxPollInterval: g.w.beats(pick(d, 6, 20)),
 		RevokeTimeout: pick(d, 20*time.Millisecond, g.w.beats(2)), OnLost: m.lost,
-		OnAssigned: func(_ context.Context, tps []replog.TopicPartition) { g.w.notef(name, "is assigned %v", tps) },
+		OnAssigned: m.gained,
 	}
 	if other := pickAssignor(d); d.oneIn(4) && other.Name() != g.assignor.Name() {
 		cfg.Assignors = []replog.Assignor{other, g.assignor}
@@ -104,12 +109,14 @@ func (m *member) close() {
 	_ = m.consumer.Close() // a last commit that fails only has records read again
 }
 
-func (m *member) serve(ctx context.Context) error { return m.consumer.Run(ctx, m.process) }
+func (m *member) serve(ctx context.Context) error {
+	return m.consumer.Run(ctx, func(ctx context.Context, r replog.Record) error { return m.process(ctx, r, m.tenures()) })
+}
 
 func (m *member) iterate(ctx context.Context) error {
 	for r, err := range m.consumer.Records(ctx) {
 		if err == nil {
-			err = m.process(ctx, r)
+			err = m.process(ctx, r, m.tenures())
 		}
 		if err != nil {
 			return err
@@ -149,22 +156,23 @@ func (m *member) pollAndCommitAsync(ctx context.Context) error {
 
 func (m *member) processPoll(ctx context.Context) (positions, error) {
 	records, err := m.consumer.Poll(ctx)
-	next := positions{}
+	next, assigned := positions{}, m.tenures()
 	for i := 0; i < len(records) && err == nil; i++ {
 		next[sourceOf(records[i])] = records[i].Next()
-		err = m.process(ctx, records[i])
+		err = m.process(ctx, records[i], assigned)
 	}
 	return next, err
 }
 
 // process now and then takes long enough to be interrupted, or to outlast the member's ownership.
-func (m *member) process(ctx context.Context, r replog.Record) error {
+func (m *member) process(ctx context.Context, r replog.Record, assigned tenures) error {
 	if stall := m.stall(); stall > 0 && !backoff.Sleep(ctx, stall) {
 		return ctx.Err()
 	}
 	m.update(func(h *history.Group, now history.Tick) {
 		h.Processed = append(h.Processed, history.Processed{
-			Member: m.name, Partition: partitionOf(sourceOf(r), r.Next().TopicID), Entry: entryOf(r.Offset, r.Key, r.Value, r.Headers), At: now,
+			Member: m.name, Partition: partitionOf(sourceOf(r), r.Next().TopicID), Entry: entryOf(r.Offset, r.Key, r.Value, r.Headers),
+			Assigned: assigned[sourceOf(r)], At: now,
 		})
 	})
 	return nil
@@ -209,6 +217,23 @@ func (m *member) committed(next positions, err error) error {
 		}
 	})
 	return nil
+}
+
+func (m *member) gained(_ context.Context, tps []replog.TopicPartition) {
+	m.w.notef(m.name, "is assigned %v", tps)
+	assigned, now := maps.Clone(m.tenures()), m.w.record.now()
+	for _, tp := range tps {
+		assigned[tp] = now
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.assigned = assigned
+}
+
+func (m *member) tenures() tenures {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.assigned
 }
 
 func (m *member) revoked(ctx context.Context, tps []replog.TopicPartition) {
