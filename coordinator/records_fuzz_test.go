@@ -2,6 +2,7 @@ package coordinator_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -19,6 +20,9 @@ func (b *bench) partition() replica.PartitionID {
 // addRecordSeeds adds what a coordinator writes in the life of a group.
 func addRecordSeeds(f *testing.F) {
 	b := newBench(f, log.NewMemStorage(), "data")
+	for err := error(coordinator.ErrLoading); errors.Is(err, coordinator.ErrLoading); { // Each call waits a while.
+		_, err = b.List(f.Context(), 0)
+	}
 	me := b.join("g")
 	b.sync(me)
 	require.NoError(f, b.Commit(f.Context(), commitOf(me, 0, 3)))

@@ -87,8 +87,7 @@ func (c *tamperedConn) next() ([]byte, error) {
 }
 
 // useEverything makes each kind of call, and reports whether a record got from a producer to a group.
-func (f *fixture) useEverything(edit func(method uint16, reply *frame)) bool {
-	const patience = 2 * time.Second
+func (f *fixture) useEverything(patience time.Duration, edit func(method uint16, reply *frame)) bool {
 	client, err := f.dialClient(f.within(patience), tampering{f.network.Host("client"), edit})
 	if err != nil {
 		return false
@@ -114,7 +113,7 @@ func (f *fixture) useEverything(edit func(method uint16, reply *frame)) bool {
 func FuzzReplies(f *testing.F) {
 	var mu sync.Mutex
 	seeds := map[[2]uint16]frame{} // the longest real reply, and failure, of each method
-	require.True(f, newFixture(f).useEverything(func(method uint16, reply *frame) {
+	require.True(f, newFixture(f).useEverything(time.Minute, func(method uint16, reply *frame) {
 		mu.Lock()
 		defer mu.Unlock()
 		if key := [2]uint16{method, uint16(reply.kind)}; len(reply.bytes()) > len(seeds[key].bytes()) {
@@ -128,7 +127,7 @@ func FuzzReplies(f *testing.F) {
 		withNode(t, func(t *testing.T, f *fixture) {
 			forgeries := make(chan struct{}, 3) // after which the node is heard again
 			start := time.Now()
-			f.useEverything(func(answered uint16, reply *frame) {
+			f.useEverything(time.Second, func(answered uint16, reply *frame) {
 				if answered != method {
 					return
 				}
