@@ -69,10 +69,10 @@ func (c *cluster) count(quit context.Context, se controller.Session, counted *at
 
 func (c *cluster) injectFault(r *rand.Rand) {
 	wait := func() { time.Sleep(time.Duration(r.Int64N(int64(1200 * time.Millisecond)))) }
-	victim, other := replica.NodeID(1+r.IntN(3)), replica.NodeID(1+r.IntN(3))
+	victim, other := replica.NodeID(1+r.IntN(len(c.voters))), replica.NodeID(1+r.IntN(len(c.voters)))
 	switch r.IntN(7) {
 	case 0:
-		c.powerOff(r.Uint64(), 1, 2, 3)
+		c.powerOff(r.Uint64(), c.ids()...)
 		c.start()
 	case 1:
 		c.kill(victim)
