@@ -1,0 +1,50 @@
+package simulation
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/replog/replog"
+)
+
+func budgetFor(p plan) *budget {
+	p.diskLoss = true
+	return &budget{plan: p, damaged: map[replog.NodeID]damage{}, rebuilding: map[replog.NodeID]bool{}}
+}
+
+func everyNode(replog.NodeID) bool { return true }
+
+func TestOneNodeIsDamagedAtATimeAndOnlyAWipeEndsDecay(t *testing.T) {
+	b := budgetFor(plan{dirs: []string{"a"}})
+	b.spend(1, decayed)
+	b.spend(1, emptied)
+	b.refund(everyNode)
+	require.True(t, b.mayDamage(1))
+	require.False(t, b.mayDamage(2))
+	require.True(t, b.hamperDisk(2))
+	b.wipe(1)
+	require.False(t, b.mayDamage(2))
+	b.refund(everyNode)
+	require.True(t, b.mayDamage(2))
+}
+
+func TestRebuildingAndDamageExcludeEachOtherOnDifferentNodes(t *testing.T) {
+	b := budgetFor(plan{dirs: []string{"a", "b"}})
+	require.True(t, b.hamperDisk(1))
+	require.True(t, b.hamperDisk(2))
+	require.False(t, b.mayDamage(1))
+	b.refund(func(id replog.NodeID) bool { return id == 2 })
+	require.True(t, b.mayDamage(1))
+	b.wipe(1)
+	require.False(t, b.hamperDisk(2))
+}
+
+func TestNodesWipedTogetherLeaveACopyAndAMajority(t *testing.T) {
+	for voters, want := range map[int]bool{0: true, 3: false, 5: true} {
+		b := budgetFor(plan{voters: voters})
+		require.Equal(t, want, b.mayWipeTogether([]replog.NodeID{1, 2}), "%d voters", voters)
+		require.True(t, b.mayWipeTogether([]replog.NodeID{3, 4}))
+		require.False(t, b.mayWipeTogether([]replog.NodeID{3, 4, 5}))
+	}
+}
