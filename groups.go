@@ -15,6 +15,9 @@ import (
 // CommittedOffsets returns where a group will resume in each partition that it has committed for.
 // It leaves out the offsets of a topic that has been created again, which the group reads from its
 // beginning. An unknown group has no offsets, which is no error.
+//
+// The result covers every commit that has returned on this client. It can miss another client's
+// latest, if the group has just moved away from a node that is cut off from the controller.
 func (c *Client) CommittedOffsets(ctx context.Context, group string) (map[TopicPartition]Offset, error) {
 	ctx, cancel := bounded(ctx)
 	defer cancel()

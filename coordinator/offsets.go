@@ -116,8 +116,11 @@ func (t *tenant) setOffset(tp replica.TopicPartition, r offsetRecord) {
 }
 
 // Offsets returns a group's committed offsets, sorted by partition, and none for an unknown group.
-// They are never older than a commit that has returned. Each has the ID of the topic that it was
-// for: one whose name another topic has taken says nothing of where to read that one.
+// Each has the ID of the topic that it was for: one whose name another topic has taken says nothing
+// of where to read that one.
+//
+// They are never older than a commit that has returned from this coordinator or an earlier one. A
+// node that is Confirmed, but has yet to hear of its successor, answers without the successor's.
 func (c *Coordinator) Offsets(ctx context.Context, group string) ([]Offset, error) {
 	s, err := c.shardOf(group)
 	if err != nil {

@@ -37,19 +37,23 @@ func (j *judge) checkResumptions(g *Group) {
 	}
 }
 
-// checkRewinds does not hold one audit against the next: a coordinator that is below min ISR shows
-// commits whose outcome is unknown.
+// checkRewinds holds an audit only to its own client's commits, since another client may still be
+// asking the last coordinator. Nor does it hold one audit to another: a coordinator that is below
+// min ISR shows commits whose outcome is unknown.
 func (j *judge) checkRewinds(name string, g *Group) {
-	stored, commits := map[Partition]int64{}, g.Commits
+	stored, commits := map[int]map[Partition]int64{}, g.Commits
 	for _, audit := range g.Audits {
 		for ; len(commits) > 0 && commits[0].Ended < audit.Began; commits = commits[1:] {
-			stored[commits[0].Partition] = max(stored[commits[0].Partition], commits[0].Next)
+			c := commits[0]
+			if stored[c.Client] == nil {
+				stored[c.Client] = map[Partition]int64{}
+			}
+			stored[c.Client][c.Partition] = max(stored[c.Client][c.Partition], c.Next)
 		}
-		for p, want := range stored {
+		for p, want := range stored[audit.Client] {
 			// A deleted topic takes its offsets with it.
 			if got, ok := audit.Next[p]; got < want && (ok || !j.Topics[p.Topic].Recreated) {
-				j.reportf("commit-rewound", "group %s had committed %d in %s, and later stood at %d", name, want, p, got)
-				stored[p] = got
+				j.reportf("commit-rewound", "group %s had committed %d in %s, and client %d later saw %d", name, want, p, audit.Client, got)
 			}
 		}
 	}

@@ -248,6 +248,7 @@ func TestOnlyOwnersCommitAndCommitsLast(t *testing.T) {
 			again.Assigned, again.At = 33, 34
 			s.group().Processed = append(s.group().Processed, again)
 		}, "commit-ignored"),
+		allowed("looked up by another client", func(s story) { s.group().Audits[0].Client, s.group().Audits[0].Next = 1, nil }),
 		allowed("looked up meanwhile", func(s story) { s.group().Audits[0] = history.Audit{Began: 29, Ended: 32} }),
 	)
 }

@@ -148,6 +148,7 @@ type Processed struct {
 // Commit is an offset that was confirmed as stored.
 type Commit struct {
 	Member    string
+	Client    int
 	Partition Partition
 	Next      int64
 	Ended     Tick
@@ -155,6 +156,7 @@ type Commit struct {
 
 // Audit is a group's committed offsets at some moment between two ticks.
 type Audit struct {
+	Client       int
 	Began, Ended Tick
 	Next         map[Partition]int64
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/replog/replog"
@@ -19,6 +20,8 @@ type group struct {
 	seats  int
 	// assignor is the one that all members have.
 	assignor replog.Assignor
+	// committer is the client on which a commit was last confirmed.
+	committer atomic.Int32
 }
 
 func (w *Workload) startGroup(i int, d dice) {
@@ -36,7 +39,7 @@ func (w *Workload) startGroup(i int, d dice) {
 	}
 	w.writers.start(func(ctx context.Context) {
 		for backoff.Sleep(ctx, d.around(w.beats(4))) {
-			_, _ = g.audit(ctx, pick(d, w.clients...)) // faults may keep it from an answer
+			_, _ = g.audit(ctx) // faults may keep it from an answer
 		}
 	})
 }
@@ -69,11 +72,11 @@ func (g *group) fill(ctx context.Context, seat string, d dice) {
 }
 
 // audit records and returns the group's committed offsets.
-func (g *group) audit(ctx context.Context, client *replog.Client) (positions, error) {
+func (g *group) audit(ctx context.Context) (positions, error) {
 	ctx, cancel := g.w.bounded(ctx)
 	defer cancel()
-	audit := history.Audit{Began: g.w.record.now(), Next: map[history.Partition]int64{}}
-	committed, err := client.CommittedOffsets(ctx, g.name)
+	audit := history.Audit{Client: int(g.committer.Load()), Began: g.w.record.now(), Next: map[history.Partition]int64{}}
+	committed, err := g.w.clients[audit.Client].CommittedOffsets(ctx, g.name)
 	if err != nil {
 		return nil, err
 	}

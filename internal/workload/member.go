@@ -17,6 +17,7 @@ import (
 type member struct {
 	*group
 	name     string
+	client   int
 	style    style
 	consumer *replog.Consumer
 
@@ -47,7 +48,7 @@ func pickStyle(d dice) style {
 }
 
 func (g *group) join(name, instance string, d dice) (_ *member, err error) {
-	m := &member{group: g, name: name, style: pickStyle(d), dice: d, assigned: tenures{}}
+	m := &member{group: g, name: name, client: d.IntN(clientCount), style: pickStyle(d), dice: d, assigned: tenures{}}
 	cfg := replog.ConsumerConfig{
 		Group: g.name, Topics: namesOf(g.topics), InstanceID: instance, Assignors: []replog.Assignor{g.assignor},
 		ManualCommit: m.style.manual, AutoCommitInterval: g.w.beats(pick(d, 1, 4)), MaxPollRecords: pick(d, 3, 0),
@@ -61,9 +62,8 @@ func (g *group) join(name, instance string, d dice) (_ *member, err error) {
 	if d.oneIn(2) {
 		cfg.OnRevoked = m.revoked
 	}
-	client := d.IntN(clientCount)
-	g.w.notef(name, "joins on client %d: %s, instance %q, session %v, prefers %s", client, m.style.name, instance, cfg.SessionTimeout, cfg.Assignors[0].Name())
-	m.consumer, err = g.w.clients[client].NewConsumer(cfg)
+	g.w.notef(name, "joins on client %d: %s, instance %q, session %v, prefers %s", m.client, m.style.name, instance, cfg.SessionTimeout, cfg.Assignors[0].Name())
+	m.consumer, err = g.w.clients[m.client].NewConsumer(cfg)
 	return m, err
 }
 
@@ -211,9 +211,10 @@ func (m *member) committed(next positions, err error) error {
 		m.w.cfg.Timeline.Count(m.name, "commit failed")
 		return err
 	}
+	m.committer.Store(int32(m.client))
 	m.update(func(h *history.Group, now history.Tick) {
 		for tp, o := range next {
-			h.Commits = append(h.Commits, history.Commit{Member: m.name, Partition: partitionOf(tp, o.TopicID), Next: o.At, Ended: now})
+			h.Commits = append(h.Commits, history.Commit{Member: m.name, Client: m.client, Partition: partitionOf(tp, o.TopicID), Next: o.At, Ended: now})
 		}
 	})
 	return nil

@@ -193,7 +193,7 @@ func (g *group) settled(ctx context.Context) error {
 	if info.State != replog.GroupStable || len(info.Members) != g.seats || len(assigned) != len(tps) || unowned {
 		return fmt.Errorf("it is %s, and %d members of %d have %v of %v", info.State, len(info.Members), g.seats, assigned, tps)
 	}
-	committed, err := g.audit(ctx, g.w.clients[0])
+	committed, err := g.audit(ctx)
 	if err != nil {
 		return err
 	}
