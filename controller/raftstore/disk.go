@@ -144,7 +144,8 @@ func (d *disk) resume(found *logContents) error {
 		return fmt.Errorf("%s: %w", d.path(logName), err)
 	}
 	d.file = newLogFile(f, found.header, found.recordsAt)
-	d.file.size, d.file.synced = found.size, found.size
+	d.file.size = found.size
+	d.file.witness()
 	return nil
 }
 
@@ -216,8 +217,7 @@ func (d *disk) install(draft *logFile) (err error) {
 	return nil
 }
 
-// close ends the log with a record that nothing depends on. Later damage to the last record that
-// matters can then not pass for a torn tail.
+// close ends the log with the latest commit index, which the next run is better for knowing.
 func (d *disk) close(hard *pb.HardState) {
 	if d.file == nil {
 		return

@@ -74,7 +74,9 @@ func with(files map[string][]byte, name string, data []byte) map[string][]byte {
 	return files
 }
 
-func TestAFlippedBitBeforeTheTailIsRefusedAndNothingChanges(t *testing.T) {
+func withoutWitness(file []byte) []byte { return file[:len(file)-recordHeaderBytes] }
+
+func TestAFlippedBitInWhatWasSyncedIsRefusedAndNothingChanges(t *testing.T) {
 	inCluster(t, 1, func(c *cluster) {
 		c.up()
 		c.txn(c.session(1), put("d/k", "v"))
@@ -82,10 +84,15 @@ func TestAFlippedBitBeforeTheTailIsRefusedAndNothingChanges(t *testing.T) {
 		c.stop(1)
 		closed := c.files(1)
 		for name, data := range running {
+			if name == logPath {
+				data = withoutWitness(data)
+			}
 			for at := range data {
-				flipped := slices.Clone(closed[name])
-				flipped[at] ^= 1 << (at % 8)
-				c.wantRefused(with(closed, name, flipped), log.ErrCorrupt)
+				for _, files := range []map[string][]byte{running, closed} { // The first is what a kill leaves.
+					flipped := slices.Clone(files[name])
+					flipped[at] ^= 1 << (at % 8)
+					c.wantRefused(with(files, name, flipped), log.ErrCorrupt)
+				}
 			}
 		}
 	})
@@ -96,11 +103,11 @@ func TestATornTailIsCutWhereverItEnds(t *testing.T) {
 		c.up()
 		se := c.session(1)
 		c.txn(se, put("d/k", "synced"))
-		whole := len(c.files(1)[logPath])
+		whole := len(withoutWitness(c.files(1)[logPath]))
 		c.txn(se, put("d/k", "torn"))
 		files := c.files(1)
 		c.kill(1)
-		for end := whole; end < len(files[logPath]); end += 3 {
+		for end := whole; end < len(withoutWitness(files[logPath])); end += 3 {
 			c.restore(with(files, logPath, append(slices.Clone(files[logPath][:end]), make([]byte, end%2*500)...)))
 			for range 2 {
 				c.up()

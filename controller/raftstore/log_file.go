@@ -12,6 +12,10 @@ package raftstore
 // pass for the start of a record. Each record is synced before the next is written, and the first
 // before the file gets its name. So only the last can be torn, and a bad record that is the first
 // or has another after it is damage.
+//
+// Each sync is followed by a witness: a record with no body, which the next record overwrites. While
+// it lasts, damage to the last synced record cannot pass for a torn tail either. It is not synced
+// itself, so a power loss may take it.
 
 import (
 	"encoding/binary"
@@ -67,15 +71,27 @@ func (l *logFile) write(r record) error {
 	if err != nil {
 		return err
 	}
-	binary.BigEndian.PutUint32(data, uint32(len(data)-recordHeaderBytes))
-	binary.BigEndian.PutUint64(data[4:], xxhash.Sum64(data[recordHeaderBytes:]))
-	binary.BigEndian.PutUint32(data[12:], recordCheck(l.salt, l.size, data))
 	l.sound = false
-	if _, err := l.f.WriteAt(data, l.size); err != nil {
+	if err := l.writeAtEnd(data); err != nil {
 		return err
 	}
 	l.size += int64(len(data))
 	return nil
+}
+
+// writeAtEnd fills in the header that data starts with.
+func (l *logFile) writeAtEnd(data []byte) error {
+	binary.BigEndian.PutUint32(data, uint32(len(data)-recordHeaderBytes))
+	binary.BigEndian.PutUint64(data[4:], xxhash.Sum64(data[recordHeaderBytes:]))
+	binary.BigEndian.PutUint32(data[12:], recordCheck(l.salt, l.size, data))
+	_, err := l.f.WriteAt(data, l.size)
+	return err
+}
+
+// witness notes that all records are synced. A disk with no room for it loses nothing else.
+func (l *logFile) witness() {
+	l.synced = l.size
+	_ = l.writeAtEnd(make([]byte, recordHeaderBytes))
 }
 
 // sync is never repeated after a failure. It then takes back what was written, which the system
@@ -85,7 +101,8 @@ func (l *logFile) sync() error {
 		_ = l.f.Truncate(l.synced)
 		return fmt.Errorf("sync failed: %w", err)
 	}
-	l.synced, l.sound = l.size, true
+	l.sound = true
+	l.witness()
 	return nil
 }
 
@@ -104,7 +121,7 @@ type logContents struct {
 	records   []record
 	recordsAt int64
 	size      int64 // where the whole records end
-	torn      bool  // more bytes follow
+	torn      bool  // more than a witness follows
 }
 
 func parseLog(codec *wire.Codec, data []byte) (*logContents, error) {
@@ -128,7 +145,8 @@ func parseLog(codec *wire.Codec, data []byte) (*logContents, error) {
 		}
 		c.records, c.size = append(c.records, r), next
 	}
-	c.torn = c.size < int64(len(data))
+	_, witnessed := c.bodyAt(data, c.size)
+	c.torn = c.size < int64(len(data)) && (!witnessed || c.size+recordHeaderBytes < int64(len(data)))
 	damaged := len(c.records) == 0
 	for at := c.size + 1; at < int64(len(data)) && !damaged; at++ {
 		_, damaged = c.bodyAt(data, at)
@@ -156,7 +174,7 @@ func (c *logContents) bodyAt(data []byte, at int64) ([]byte, bool) {
 func (c *logContents) recordAt(data []byte, at int64) (r record, next int64, ok bool) {
 	body, ok := c.bodyAt(data, at)
 	m := &pb.Message{}
-	if !ok || proto.Unmarshal(body, m) != nil {
+	if !ok || len(body) == 0 || proto.Unmarshal(body, m) != nil {
 		return record{}, 0, false
 	}
 	r = record{hard: &pb.HardState{Term: m.Term, Vote: m.Vote, Commit: m.Commit}, entries: m.GetEntries()}
