@@ -30,6 +30,9 @@ type node struct {
 func (n *node) down() bool { return n.running == nil && n.busy == nil }
 
 func (r *run) setRunning(n *node, running *replog.Node) {
+	if running != nil {
+		r.auditor.processes = append(r.auditor.processes, running)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	n.running = running

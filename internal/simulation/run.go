@@ -15,6 +15,7 @@ import (
 	"github.com/replog/replog"
 	"github.com/replog/replog/controller"
 	"github.com/replog/replog/internal/history"
+	"github.com/replog/replog/internal/wake"
 	"github.com/replog/replog/internal/workload"
 	"github.com/replog/replog/replogtest"
 )
@@ -43,6 +44,7 @@ type run struct {
 	repairs       []repair // the earliest first
 	networkHarmed bool
 	image         *controller.Image
+	auditor       auditor
 
 	timeline     *history.Timeline
 	acknowledged chan struct{}
@@ -65,7 +67,7 @@ func Run(t *testing.T, seed uint64, result *Result) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &run{
 			t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0x51)), result: result,
-			timeline: history.NewTimeline(), acknowledged: make(chan struct{}, 1),
+			timeline: history.NewTimeline(), acknowledged: make(chan struct{}, 1), auditor: newAuditor(seed),
 		}
 		defer func() { result.Timeline = r.timeline.String() }()
 		r.setUp()
@@ -94,10 +96,8 @@ func (r *run) setUp() {
 		Seed: r.seed, Nodes: ids(r.nodes), NewClient: r.cluster.NewClient, Timeline: r.timeline, Pause: r.plan.session / 2,
 		Budget: workload.Budget{PowerLoss: true, DiskLoss: r.plan.diskLoss}, Brokers: r.brokers,
 		OnAck: func() {
-			select {
-			case r.acknowledged <- struct{}{}:
-			default:
-			}
+			wake.Signal(r.acknowledged)
+			wake.Signal(r.auditor.acknowledged)
 		},
 	})
 	r.must(err)

@@ -40,6 +40,7 @@ func (r *run) wait(d time.Duration, wake <-chan struct{}) (woken bool) {
 	defer r.look()
 	for deadline := time.Now().Add(d); time.Now().Before(deadline); {
 		r.look()
+		changed := r.audit()
 		nap := min(time.Until(deadline), r.plan.session/4)
 		if len(r.repairs) > 0 {
 			nap = min(nap, time.Until(r.repairs[0].due))
@@ -51,6 +52,8 @@ func (r *run) wait(d time.Duration, wake <-chan struct{}) (woken bool) {
 		select {
 		case <-wake:
 			return true
+		case <-changed:
+		case <-r.auditor.acknowledged:
 		case <-time.After(nap):
 		}
 	}
