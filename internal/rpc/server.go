@@ -33,7 +33,8 @@ type Server struct {
 // handler is a method's handler without its types. One of the two is set.
 type handler struct {
 	concurrent func(r *request, body []byte) (*outFrame, error)
-	ordered    func(r *request, body []byte) (finish func() (*outFrame, error), err error)
+	// ordered returns no finish if nothing is left to do or to send.
+	ordered func(r *request, body []byte) (finish func() (*outFrame, error), err error)
 }
 
 // NewServer returns a Server with no methods and no listener.
@@ -108,6 +109,9 @@ func HandleOrdered[Req, Resp any](s *Server, m Method[Req, Resp], h func(ctx con
 			return nil, err
 		}
 		finish, err := h(r.ctx, req, payload)
+		if finish == nil && r.kind == notifyFrame {
+			return nil, err
+		}
 		return func() (*outFrame, error) {
 			if finish == nil {
 				return encodeReply(r, new(Resp), nil)

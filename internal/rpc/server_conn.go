@@ -143,6 +143,10 @@ func (sc *serverConn) runOrdered(r *request, h handler) error {
 	if sc.watchdog != nil {
 		sc.watchdog.Stop()
 	}
+	if finish == nil && failure == nil { // A notification, such as each of Raft's, needs no goroutine.
+		sc.answer(r, nil, nil)
+		return nil
+	}
 	sc.routines.Go(func() {
 		if failure != nil {
 			sc.answer(r, nil, failure)
