@@ -28,12 +28,16 @@ func faults() []fault {
 			return r.harmDisk(n, replogtest.DiskFault{Delay: upTo(r.random, 4*r.plan.lag)})
 		}},
 		{"full disk", func(r *run, n *node) bool { return r.harmDisk(n, replogtest.DiskFault{Full: true}) }},
+		{"slow, full disk", func(r *run, n *node) bool { // One write fails, and those queued behind it succeed.
+			return r.harmDisk(n, replogtest.DiskFault{Delay: 4 * r.plan.lag, Full: true})
+		}},
 		{"nearly full disk", (*run).limitDisk},
 		{"failing disk", func(r *run, n *node) bool { return r.harmDisk(n, replogtest.DiskFault{Failing: true}) }},
 		{"isolate", network(func(r *run, n *node) { r.cluster.Isolate(n.id) })},
 		{"cut", network(func(r *run, n *node) { r.onSomeRoutes(n, "cut", r.cluster.Cut) })},
 		{"lose replies", network(func(r *run, n *node) { r.onSomeRoutes(n, "muted", r.cluster.Mute) })},
 		{"delay", network(func(r *run, n *node) { r.cluster.Delay(n.id, upTo(r.random, r.plan.session)) })},
+		{"hide a return to the ISR", (*run).hideReturn},
 		{"reset connections", func(r *run, n *node) bool { r.cluster.ResetConnections(n.id); return true }},
 		{"isolate a client", network(func(r *run, _ *node) { r.cluster.IsolateClient(pick(r.random, r.work.Clients()...)) })},
 		{"lose a client's replies", network(func(r *run, _ *node) { r.cluster.DropReplies(pick(r.random, r.work.Clients()...)) })},
@@ -228,6 +232,31 @@ func (r *run) healNetwork() {
 	for _, n := range r.nodes {
 		r.cluster.Delay(n.id, r.plan.latency)
 	}
+}
+
+// hideReturn has a follower fall behind, catch up, and fall behind again, while its leader cannot
+// hear whether the controller took it back into the ISR.
+func (r *run) hideReturn(n *node) bool {
+	if n.running == nil || n.disk != (replogtest.DiskFault{}) {
+		return false
+	}
+	stall := replogtest.DiskFault{Delay: 4 * r.plan.lag}
+	r.note(n, "has the disk fault %+v", stall)
+	r.breakDisk(n, stall)
+	r.wait(r.plan.lag+r.plan.session, nil)
+	image, _ := r.metadata()
+	leader := r.somePartition(func(t *replica.Topic, i int) bool {
+		s := t.Partitions[i]
+		return !t.Internal && s.Leader != image.Controller && slices.Contains(s.Replicas, n.id) && !slices.Contains(s.ISR, n.id)
+	}).Leader
+	if leader != replog.NoNode {
+		r.note(r.nodes[leader-1], "connections to node%d muted", image.Controller)
+		network(func(r *run, _ *node) { r.cluster.Mute(leader, image.Controller) })(r, n)
+	}
+	r.note(n, "disk repaired")
+	r.breakDisk(n, replogtest.DiskFault{})
+	r.wait(r.plan.session/10, nil)
+	return r.harmDisk(n, stall)
 }
 
 // onSomeRoutes harms the connections that a node dials, or those that it accepts, to one peer or all.

@@ -11,8 +11,12 @@ import (
 	"github.com/replog/replog/internal/history"
 )
 
-// keyCount is small, so that compaction has much to do.
-const keyCount = 6
+const (
+	// keyCount is how many keys a producer has in use. It is small, so that compaction has much to do.
+	keyCount = 6
+	// sendsPerKey is the number of sends after which it gives up its oldest key for a new one.
+	sendsPerKey = 8
+)
 
 // producer sends bursts of numbered records from one goroutine.
 type producer struct {
@@ -112,7 +116,9 @@ func (p *producer) begin(t *topic) (replog.Message, func(replog.Position, error)
 
 func (p *producer) compose(t *topic) history.Record {
 	p.sent++
-	r := history.Record{ID: fmt.Sprint(p.name, "#", p.sent), Key: fmt.Sprint("k", p.dice.IntN(keyCount))}
+	// Keys fall out of use, so that no later record hides what became of a tombstone.
+	key := p.sent/sendsPerKey + p.dice.IntN(keyCount)
+	r := history.Record{ID: fmt.Sprint(p.name, "#", p.sent), Key: fmt.Sprint("k", key)}
 	if r.Tombstone = t.rules.Compacted && p.dice.oneIn(4); !r.Tombstone {
 		r.Value = strings.Repeat(r.ID, p.dice.between(1, 12))
 	}
