@@ -37,7 +37,7 @@ var levels = [][]string{
 	{"."},
 	{"ext", "internal/history"},
 	{"replogtest", "internal/workload"},
-	{"cmd", "examples", "internal/scenarios", "internal/simulation", "internal/speed", "internal/badinput", "internal/processes"},
+	{"cmd", "examples", "internal/scenarios", "internal/simulation", "internal/mutants", "internal/speed", "internal/badinput", "internal/processes"},
 }
 
 // coreForbidden are the libraries that a program must not link just by embedding a node.
