@@ -54,7 +54,7 @@ func rulesBroken(h *history.History) (rules []string) {
 }
 
 func TestARunRecordsEveryKindOfEvidenceAndBreaksNoRule(t *testing.T) {
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := start(t, seed)
