@@ -37,9 +37,10 @@ type controller struct {
 	// abstain has the node leave the next vacancy to others for a while.
 	abstain func()
 
-	jobs          chan job
-	rosterChanged chan struct{}
-	ended         chan struct{}
+	// Reports queue apart from clients' jobs, behind which a node that is well would pass for silent.
+	jobs, reportJobs chan job
+	rosterChanged    chan struct{}
+	ended            chan struct{}
 
 	// These belong to run.
 	ledger   *ledger
@@ -66,7 +67,7 @@ func newController(t *term, a *Agent, session Session, office officeRecord) (*co
 	ctx := t.ctx
 	c := &controller{
 		office: office, expected: a.cfg.ExpectedNodes, logger: a.cfg.Logger, returnsLeaders: !a.cfg.ManualPreferredLeaders,
-		jobs: make(chan job), rosterChanged: t.rosterChanged, ended: make(chan struct{}),
+		jobs: make(chan job), reportJobs: make(chan job), rosterChanged: t.rosterChanged, ended: make(chan struct{}),
 		ledger:  &ledger{session: session, codec: a.codec, fence: fenceRecord{ControllerEpoch: office.ControllerEpoch}},
 		reports: map[replica.NodeID]*nodeReport{}, abstain: func() { a.abstains.Store(true) },
 	}
@@ -107,6 +108,8 @@ func (c *controller) run(ctx context.Context) (err error) {
 			c.blackout = false
 			err = c.checkRoster(ctx)
 		case j := <-c.jobs:
+			err = c.perform(ctx, j)
+		case j := <-c.reportJobs:
 			err = c.perform(ctx, j)
 		case <-rollCalls.C:
 			err = c.rollCall(ctx)
@@ -164,8 +167,12 @@ func unavailable(err error) error {
 
 func (c *controller) submit(ctx context.Context, from replica.Member, draft func(context.Context, *draft) error) error {
 	j := job{from: from, draft: draft, result: make(chan error, 1)}
+	queue := c.jobs
+	if from != (replica.Member{}) {
+		queue = c.reportJobs
+	}
 	select {
-	case c.jobs <- j:
+	case queue <- j:
 	case <-c.ended:
 		return errOutOfOffice
 	case <-ctx.Done():

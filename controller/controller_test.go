@@ -35,7 +35,7 @@ func newReign(t *testing.T) *reign {
 	image.Version, image.ControllerEpoch = l.version, 2
 	r.controller = &controller{
 		office: officeRecord{Node: nodeA, ControllerEpoch: 2}, logger: slog.New(slog.DiscardHandler), bulletin: newBulletin(image),
-		jobs: make(chan job), rosterChanged: make(chan struct{}, 1), ended: make(chan struct{}),
+		jobs: make(chan job), reportJobs: make(chan job), rosterChanged: make(chan struct{}, 1), ended: make(chan struct{}),
 		ledger: l, image: image, reports: map[replica.NodeID]*nodeReport{}, blackout: true,
 		expected: func() []replica.NodeID { return nil },
 	}

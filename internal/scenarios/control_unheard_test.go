@@ -1,9 +1,12 @@
 package scenarios_test
 
 import (
+	"fmt"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/replog/replog"
@@ -65,5 +68,31 @@ func TestControllerThatMostNodesCannotReachGivesWay(t *testing.T) {
 		require.EqualValues(t, 1, describePartition(t, c, "orders", 0).LeaderEpoch)
 		send(t, c.Client(), "orders", "during")
 		requireSettled(t, c)
+	})
+}
+
+func TestNodesAreHeardThoughClientsKeepTheControllerBusy(t *testing.T) {
+	cfg := replogtest.Config{Quorum: true, Configure: func(cfg *replog.Config) { cfg.SessionTimeout = time.Second }}
+	onCluster(t, cfg, func(t *testing.T, c *replogtest.Cluster) {
+		createTopic(t, c, "orders", replog.TopicConfig{Partitions: 3})
+		before, err := c.Client().DescribeCluster(t.Context())
+		require.NoError(t, err)
+		for _, id := range threeNodes() {
+			c.Delay(id, 40*time.Millisecond)
+		}
+
+		var requests sync.WaitGroup
+		for i := range 60 {
+			requests.Go(func() {
+				assert.NoError(t, c.Client().CreateTopic(within(t, time.Minute), fmt.Sprint("t", i), replog.TopicConfig{Partitions: 1}))
+			})
+		}
+		requests.Wait()
+		after, err := c.Client().DescribeCluster(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, before.ControllerEpoch, after.ControllerEpoch)
+		for partition := range int32(3) {
+			require.EqualValues(t, 1, describePartition(t, c, "orders", partition).LeaderEpoch)
+		}
 	})
 }
