@@ -129,6 +129,28 @@ func TestLeaderSendsNothingThatItReadBeyondItsEpoch(t *testing.T) {
 	})
 }
 
+func TestLeaderThatTruncatesUnderAReplySendsNoneOfIt(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		shared := r.commit(nodeA, "shared")
+		release := r.stall(nodeA, log.OpRead)
+		r.write(nodeA, "lost")
+		r.disks[nodeA].Intercept(nil) // Only the reads for the replies hang.
+		r.decide(nodeB, nodeA, nodeB)
+		r.tell(nodeB, nodeA) // C hears nothing, so its fetch of epoch 1 still stands.
+		kept := r.write(nodeB, "kept")
+		require.EqualValues(t, 1, r.logOf(nodeA).End(), "the cut has begun")
+
+		release()
+		r.requireAcknowledged(kept)
+		want := slices.Concat(shared, []string{"kept"})
+		require.Equal(t, want, r.stored(nodeA))
+		require.Equal(t, shared, r.stored(nodeC))
+		require.Empty(t, r.report(nodeA).Replicas, "bytes that changed under the read are no damage")
+		r.tell(nodeC)
+		require.Equal(t, want, r.stored(nodeC))
+	})
+}
+
 func TestNewLeaderWaitsForItsLastWriteAsAFollower(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		release := r.stall(nodeB, log.OpWrite)
