@@ -5,6 +5,7 @@ import "iter"
 // checkAcknowledged requires each record that was acknowledged with acks=all to be where its
 // producer was told, and one with weaker acks to be there or nowhere.
 func (j *judge) checkAcknowledged() {
+	j.checkPartitionsRemain()
 	for s, final := range j.promised() {
 		at := place{final.Partition, s.Offset}
 		found, ok := final.at(s.Offset)
@@ -25,13 +26,30 @@ func (j *judge) checkAcknowledged() {
 	}
 }
 
-// promised yields the sends that must have survived, each with its partition's final content.
-func (e *evidence) promised() iter.Seq2[*Send, *Log] {
+// checkPartitionsRemain requires the final read, if there was one, to have found the partition of
+// each acknowledged record. Only the deletion of its topic takes a partition away.
+func (j *judge) checkPartitionsRemain() {
+	logs := j.finalByName()
+	for _, s := range j.Sends {
+		found := logs[Partition{Topic: s.Topic, Index: s.Partition}] != nil
+		if len(logs) > 0 && !found && s.Outcome == Written && s.Durable && !j.Topics[s.Topic].Recreated {
+			j.reportf("acknowledged-missing", "%s was acknowledged in partition %d of %s, which does not exist", s.ID, s.Partition, s.Topic)
+		}
+	}
+}
+
+// finalByName returns the final logs by partitions that have no TopicID.
+func (e *evidence) finalByName() map[Partition]*Log {
 	logs := map[Partition]*Log{}
 	for p, l := range e.final {
 		logs[Partition{Topic: p.Topic, Index: p.Index}] = l
 	}
-	arrived := e.arrivals()
+	return logs
+}
+
+// promised yields the sends that must have survived, each with its partition's final content.
+func (e *evidence) promised() iter.Seq2[*Send, *Log] {
+	logs, arrived := e.finalByName(), e.arrivals()
 	return func(yield func(*Send, *Log) bool) {
 		for i := range e.Sends {
 			s := &e.Sends[i]

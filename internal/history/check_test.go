@@ -107,6 +107,7 @@ func TestAcknowledgedRecordsMustSurviveInTheirPlace(t *testing.T) {
 		breaks("lost", func(s story) { s.unread().loseTail() }, "acknowledged-missing"),
 		breaks("a lost tombstone is not compaction", func(s story) { s.compacted().unread().loseTail() }, "acknowledged-missing", "deleted-key-returned"),
 		breaks("replaced", func(s story) { s.unread().loseTail().Sends[3].Offset = 2 }, "acknowledged-missing"),
+		breaks("lost with its partition", func(s story) { s.unread().loseTail().Sends[3].Partition = 1 }, "acknowledged-missing"),
 		breaks("elsewhere", func(s story) { s.Sends[3].Durable, s.Sends[3].Offset = false, 7 }, "acknowledged-elsewhere"),
 		allowed("lost with weak acks", func(s story) { s.unread().loseTail().Sends[3].Durable = false }),
 		allowed("lost with an unknown outcome", func(s story) { s.unread().loseTail().Sends[3].Outcome = history.Unknown }),
