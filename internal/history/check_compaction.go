@@ -7,9 +7,7 @@ func (j *judge) checkCompaction() {
 		j.checkTable(finalRead, final)
 	}
 	for _, r := range j.Replicas {
-		if !r.Damaged {
-			j.checkTable(r.name(), r.Log)
-		}
+		j.checkTable(r.name(), r.Log)
 	}
 }
 

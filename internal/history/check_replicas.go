@@ -8,7 +8,7 @@ func (j *judge) checkReplicas() {
 		if final == nil {
 			continue
 		}
-		if r.End < final.End && !r.Damaged {
+		if r.End < final.End {
 			j.reportf("replica-short", "%s of %s is in sync and ends at %d, below the high watermark %d", r.name(), r.Partition, r.End, final.End)
 		}
 		j.compareReplica(r, final)

@@ -6,9 +6,7 @@ func (j *judge) checkStarts() {
 		j.checkStart(finalRead, final)
 	}
 	for _, r := range j.Replicas {
-		if !r.Damaged {
-			j.checkStart(r.name(), r.Log)
-		}
+		j.checkStart(r.name(), r.Log)
 	}
 }
 

@@ -216,7 +216,6 @@ func TestInSyncReplicasHoldAllThatIsCommitted(t *testing.T) {
 	shorten := func(s story) { s.Replicas[0].End, s.Replicas[0].Entries = 3, s.Replicas[0].Entries[:3] }
 	judge(t,
 		breaks("short", shorten, "replica-short"),
-		allowed("short for a damaged disk", func(s story) { shorten(s); s.Replicas[0].Damaged = true }),
 		breaks("a hole", func(s story) { remove(&s.Replicas[0].Log, 1) }, "replicas-differ"),
 		breaks("diverged", func(s story) {
 			s.topic(history.Topic{MayFork: true}).Replicas[0].Entries[3].Record = s.Sends[0].Record

@@ -183,6 +183,4 @@ type Log struct {
 type Replica struct {
 	Node replica.NodeID
 	Log
-	// Damaged is set if the copy ends early, at damage that the run's faults account for.
-	Damaged bool
 }

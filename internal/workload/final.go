@@ -63,7 +63,8 @@ func (w *Workload) readFrom(ctx context.Context, tp replog.TopicPartition, from 
 }
 
 // ReadReplicas adds to the history what a node's directories hold of the partitions for which it was
-// in sync at the final read. The node must have stopped or be quiet, and have lost no write since.
+// in sync at the final read. The node must have stopped or be quiet, have lost no write since,
+// and hold no damage from a fault: a copy that ends early at damage counts as short.
 func (w *Workload) ReadReplicas(node replog.NodeID, storage log.Storage, dirs []string) error {
 	options := log.Options{Storage: storage, Codec: log.NewCodec()}
 	for _, final := range w.record.history.Final {
@@ -73,22 +74,20 @@ func (w *Workload) ReadReplicas(node replog.NodeID, storage log.Storage, dirs []
 		// A directory that was offline for a while may hold an outdated copy.
 		longest := history.Replica{Node: node, Log: history.Log{Partition: final.Partition}}
 		for _, dir := range dirs {
-			l, corrupt, err := inspect(dir, final.Partition, options)
+			l, err := inspect(dir, final.Partition, options)
 			if err != nil {
 				return fmt.Errorf("node %d: %s: %w", node, final.Partition, err)
 			}
 			if l.End > longest.End {
 				longest.Log = l
 			}
-			// Damage is found only when it is read.
-			longest.Damaged = longest.Damaged || corrupt && w.cfg.Budget.DiskLoss
 		}
 		w.record.update(func(h *history.History, _ history.Tick) { h.Replicas = append(h.Replicas, longest) })
 	}
 	return nil
 }
 
-func inspect(dir string, p history.Partition, options log.Options) (l history.Log, corrupt bool, err error) {
+func inspect(dir string, p history.Partition, options log.Options) (l history.Log, err error) {
 	path := filepath.Join(dir, replica.PartitionID{Topic: p.TopicID, Partition: p.Index}.String())
 	found, err := log.Inspect(context.Background(), path, options, func(b log.Batch) error {
 		for r, err := range options.Codec.Records(b) {
@@ -104,5 +103,5 @@ func inspect(dir string, p history.Partition, options log.Options) (l history.Lo
 	}
 	l.Partition, l.Start, l.End = p, found.Start, found.End
 	l.Entries = slices.DeleteFunc(l.Entries, func(e history.Entry) bool { return e.Offset < l.Start })
-	return l, found.Damage == log.Corrupt, err
+	return l, err
 }
