@@ -119,13 +119,10 @@ func (p *partition) repair() error {
 		return err
 	}
 	p.mu.Lock()
-	lowered := p.highWatermark > p.log.End()
+	p.lowered = p.lowered || p.highWatermark > p.log.End()
 	p.setHighWatermark(max(min(p.highWatermark, p.log.End()), p.log.Start()))
 	p.mu.Unlock()
-	if lowered {
-		return p.dir.saveManifest()
-	}
-	return nil
+	return p.saveLowered()
 }
 
 func (p *partition) dispose(c chore) error {

@@ -63,7 +63,6 @@ func (p *partition) extend(ctx context.Context, fl *following, c chunk, batches 
 // cut drops the records that the leader does not have, and then asks again.
 func (p *partition) cut(ctx context.Context, fl *following, fork EpochEnd, leaderStart int64) error {
 	var offset int64
-	var uncommits bool
 	return p.write(ctx, func() error {
 		if p.follow != fl {
 			return errStaleChunk
@@ -79,18 +78,16 @@ func (p *partition) cut(ctx context.Context, fl *following, fork EpochEnd, leade
 			offset = leaderStart // The records that go may have superseded some that the leader has.
 		}
 		p.abandonCleaning()
-		if uncommits = offset < p.highWatermark; uncommits {
+		if offset < p.highWatermark {
+			p.lowered = true
 			p.setHighWatermark(offset)
 		}
 		return nil
 	}, func() error {
 		p.cleaning.running.Wait()
 		// The old high watermark must not be on disk when other records take its offsets.
-		if uncommits {
-			if err := p.dir.saveManifest(); err != nil {
-				p.dir.fail(err)
-				return err
-			}
+		if err := p.saveLowered(); err != nil {
+			return err
 		}
 		if offset <= max(leaderStart, p.log.Start()) {
 			return p.log.Reset(offset)

@@ -40,6 +40,8 @@ type partition struct {
 	chore     chore
 	// highWatermark is the most that the replica knows to be committed, in whichever role.
 	highWatermark int64
+	// lowered is true while the manifest may hold a higher one. writeLock guards it, not mu.
+	lowered bool
 
 	// At most one of lead and follow is set. A role ends at once, but none begins during a write,
 	// so each begins with a log that only it will change.
@@ -244,6 +246,16 @@ func (p *partition) setHighWatermark(offset int64) {
 	p.highWatermark = offset
 	p.cleanSoon()
 	p.dir.manifestStale.Store(true)
+}
+
+// saveLowered gets a high watermark that was lowered off the disk. It needs writeLock.
+func (p *partition) saveLowered() error {
+	if !p.lowered {
+		return nil
+	}
+	err := p.dir.saveManifest()
+	p.lowered = err != nil
+	return err
 }
 
 // write runs one change to the log. admit runs first, with mu held, and may refuse. finish runs
