@@ -157,6 +157,9 @@ func (r *run) look() {
 		}
 		if n.running != nil && n.running.Err() != nil {
 			r.kill(n)
+			if !n.endured.Failing && !n.endured.Full {
+				r.replaceIfDecayed(n)
+			}
 			r.startLater(n)
 		}
 	}
@@ -183,12 +186,19 @@ func (r *run) refused(n *node, err error) {
 	r.kill(n)
 	switch {
 	case n.endured.Failing, n.endured.Full && errors.Is(err, log.ErrStorageFull):
-	case r.budget.damaged[n.id] == decayed:
-		r.note(n, "gets new disks")
-		r.wipe(n)
-	default:
+	case !r.replaceIfDecayed(n):
 		r.violate("start-refused", "%v", err)
 	}
+}
+
+// replaceIfDecayed follows the advice of a node that cannot run on its damaged disks.
+func (r *run) replaceIfDecayed(n *node) bool {
+	if r.budget.damaged[n.id] != decayed {
+		return false
+	}
+	r.note(n, "gets new disks")
+	r.wipe(n)
+	return true
 }
 
 func (r *run) startLater(n *node) { r.later(func() { r.start(n) }) }
