@@ -105,6 +105,11 @@ func (d *directory) enter() (inventory, error) {
 		return inventory{}, fmt.Errorf("directory %q: %w", d.path, err)
 	}
 	d.lock = lock
+	// The last run may have died between a rename and its sync. What is read here is told to the
+	// controller, so a power loss must not take it back.
+	if err := d.storage.SyncDir(d.path); err != nil {
+		return inventory{}, fmt.Errorf("directory %q: %w", d.path, err)
+	}
 	if err := readFile(d, identityFile, identityMagic, &d.identity); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return inventory{}, err
 	}

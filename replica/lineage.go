@@ -49,7 +49,7 @@ func (m *Manager) stampsHeard() {
 func (d *directory) restamp() error {
 	last := d.lineage
 	if !last.Heard {
-		return d.storage.SyncDir(d.path) // The last run may have died before it did.
+		return nil
 	}
 	d.lineage = lineage{Stamp: Stamp{Count: last.Stamp.Count + 1, Random: rand.Uint64()}, Deleted: last.Deleted}
 	err := d.saveManifest()
