@@ -72,7 +72,7 @@ func (m *membership) run(ctx context.Context) error {
 		}
 		m.heedOffice(ctx, r)
 		m.watchPeers(ctx, r)
-		if r.officeVersion == 0 && a.abstains.Swap(false) {
+		if a.sitsOut(r) {
 			wake.Await(ctx, changed, a.cfg.SessionTimeout)
 			continue
 		}

@@ -53,10 +53,9 @@ func (c *controller) rollCall(ctx context.Context) error {
 	if !found {
 		return nil
 	}
-	t := txn{codec: c.ledger.codec}
-	if len(unheard) > len(c.roster.nodes)/2 {
+	t, givesWay := txn{codec: c.ledger.codec}, len(unheard) > len(c.roster.nodes)/2
+	if givesWay {
 		c.logger.Warn("most nodes do not reach the controller, so it gives way to another", "nodes", unheard)
-		c.abstain()
 		t.delete(controllerKey)
 	} else {
 		c.logger.Warn("node does not reach the controller, and is taken for dead until it does", "id", leader)
@@ -64,10 +63,20 @@ func (c *controller) rollCall(ctx context.Context) error {
 	}
 	t.check(controllerKey, c.roster.officeVersion)
 	t.check(fenceKey, c.ledger.version)
-	if _, err := t.commit(ctx, c.ledger.session); err != nil && !errors.Is(err, ErrConflict) {
-		return err
+	_, err := t.commit(ctx, c.ledger.session)
+	if errors.Is(err, ErrConflict) {
+		return nil
 	}
-	return nil
+	if givesWay { // This is in time: the node waits for its controller to end before it campaigns.
+		c.abstain()
+	}
+	return err
+}
+
+// sitsOut reports whether the office is vacant because this node gave way. That holds for one
+// vacancy, even if another node has filled it before this one looks.
+func (a *Agent) sitsOut(r roster) bool {
+	return r.office.Node != a.id && a.abstains.Swap(false) && r.officeVersion == 0
 }
 
 // replaceableLeader returns one of the nodes that leads a partition whose ISR is not all among them.
