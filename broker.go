@@ -121,9 +121,9 @@ func (b *Broker) AwaitFetch(ctx context.Context, req replica.FetchRequest) error
 }
 
 // Offset looks up an offset, as [replica.Manager.Offset] describes.
-func (b *Broker) Offset(_ context.Context, req replica.OffsetRequest) (replica.OffsetResult, error) {
+func (b *Broker) Offset(ctx context.Context, req replica.OffsetRequest) (replica.OffsetResult, error) {
 	if b.closed.Load() {
 		return replica.OffsetResult{}, b.node.closedError()
 	}
-	return b.node.replicas.Offset(req)
+	return b.node.replicas.Offset(ctx, req)
 }

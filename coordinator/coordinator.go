@@ -20,7 +20,7 @@ const defaultOffsetRetention = 7 * 24 * time.Hour
 type Log interface {
 	Append(ctx context.Context, req replica.AppendRequest) (*replica.Pending, error)
 	Fetch(ctx context.Context, req replica.FetchRequest) ([]replica.FetchResult, error)
-	Offset(req replica.OffsetRequest) (replica.OffsetResult, error)
+	Offset(ctx context.Context, req replica.OffsetRequest) (replica.OffsetResult, error)
 }
 
 // Config configures a Coordinator. Node, Log and Topic are required.

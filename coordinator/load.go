@@ -44,7 +44,7 @@ func (s *shard) tryLoad() error {
 	// nobody but this shard writes after them. So no commit is missed.
 	var bounds [2]int64
 	for i, kind := range []replica.OffsetKind{replica.OffsetStart, replica.OffsetEnd} {
-		result, err := s.c.cfg.Log.Offset(replica.OffsetRequest{Partition: s.id, LeaderEpoch: s.epoch, Kind: kind})
+		result, err := s.c.cfg.Log.Offset(s.ctx, replica.OffsetRequest{Partition: s.id, LeaderEpoch: s.epoch, Kind: kind})
 		if err != nil {
 			return err
 		}

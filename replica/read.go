@@ -184,8 +184,9 @@ func (p *partition) wakeReaders() {
 }
 
 // Offset looks up an offset of a partition that this node leads. While a new leader may know less
-// to be committed than its predecessor did, the end fails with ErrOffsetNotAvailable.
-func (m *Manager) Offset(req OffsetRequest) (OffsetResult, error) {
+// to be committed than its predecessor did, the end fails with ErrOffsetNotAvailable. A look-up by
+// time waits for its turn among the reads until ctx ends.
+func (m *Manager) Offset(ctx context.Context, req OffsetRequest) (OffsetResult, error) {
 	if req.Kind > OffsetAtTime {
 		return OffsetResult{}, errcode.Invalid("unknown kind of offset %d", req.Kind)
 	}
@@ -209,8 +210,8 @@ func (m *Manager) Offset(req OffsetRequest) (OffsetResult, error) {
 		var offset, unixMilli int64
 		var found bool
 		var turn readTurn
-		if !turn.take(m.ctx, p.dir) {
-			return OffsetResult{}, fmt.Errorf("partition %s: %w", name, ErrNotLeader)
+		if !turn.take(ctx, p.dir) {
+			return OffsetResult{}, ctx.Err()
 		}
 		defer turn.end()
 		if offset, unixMilli, found, err = p.log.OffsetAt(req.UnixMilli, result.Offset); found {

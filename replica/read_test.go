@@ -32,13 +32,13 @@ func TestNewLeaderWithAStaleHighWatermarkSendsNoReaderBack(t *testing.T) {
 
 		require.Equal(t, FetchResult{HighWatermark: 9}, r.fetch(nodeB, 10, 1))
 		for _, req := range []OffsetRequest{{Partition: r.id, Kind: OffsetEnd}, {Partition: r.id, Kind: OffsetAtTime, UnixMilli: 1}} {
-			_, err := r.managers[nodeB].Offset(req)
+			_, err := r.managers[nodeB].Offset(t.Context(), req)
 			require.ErrorIs(t, err, ErrOffsetNotAvailable)
 		}
 		require.ErrorIs(t, r.fetch(nodeB, 11, NoEpoch).Err, ErrOffsetOutOfRange)
 
 		r.heal()
-		end, err := r.managers[nodeB].Offset(OffsetRequest{Partition: r.id, Kind: OffsetEnd})
+		end, err := r.managers[nodeB].Offset(t.Context(), OffsetRequest{Partition: r.id, Kind: OffsetEnd})
 		require.NoError(t, err)
 		require.Equal(t, OffsetResult{Offset: 10, LastEpoch: 1, UnixMilli: -1}, end)
 	})

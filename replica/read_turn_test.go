@@ -47,3 +47,17 @@ func TestFetchThatWaitsForItsTurnEndsWithItsContext(t *testing.T) {
 		require.Equal(t, []string{"a"}, valuesIn(t, (<-queued).Batches))
 	})
 }
+
+func TestLookUpByTimeThatWaitsForItsTurnEndsWithItsContext(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.commit(nodeA, "a")
+		r.stall(nodeA, log.OpRead)
+		for range maxReads {
+			r.startFetch(nodeA, 0)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), testLag/100)
+		defer cancel()
+		_, err := r.managers[nodeA].Offset(ctx, OffsetRequest{Partition: r.id, Kind: OffsetAtTime})
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+	})
+}
