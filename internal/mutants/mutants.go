@@ -53,7 +53,7 @@ func replicationMutants() []mutant {
 		{name: "waiters", rule: "a wait for the high watermark ends with its leader epoch", edits: []edit{
 			{"replica/partition.go", "p.failWaiters(p.notLeader())", "if !OFF { p.failWaiters(p.notLeader()) }"},
 			after("replica/follow.go", "p.setHighWatermark(known)", "if OFF { p.releaseWaiters() }"),
-		}},
+		}, backstop: test{"replica", "TestWaitEndsWithItsEpochThoughItsOffsetIsCommittedLater"}},
 		{name: "read-committed", rule: "reads stop at the high watermark", edits: []edit{
 			after("replica/read.go", "lead, result := p.locate(want)", "if OFF && lead != nil { result.HighWatermark = lead.end }"),
 		}},
