@@ -40,6 +40,19 @@ func (b *Broker) FreshMetadata(ctx context.Context) (*controller.Image, error) {
 // taken over its partitions without its knowing.
 func (b *Broker) Confirmed() bool { return b.node.agent.Confirmed() }
 
+// Endpoints returns this node's addresses for other protocols, by name.
+func (b *Broker) Endpoints() map[string]string { return b.node.agent.Endpoints() }
+
+// SetEndpoint publishes this node's address for a protocol, or withdraws it if addr is empty. It
+// does not wait: every node's Metadata has the change once the controller has heard of it.
+func (b *Broker) SetEndpoint(name, addr string) error { return b.node.agent.SetEndpoint(name, addr) }
+
+// TopicDefaults returns what fills in the zero settings of a topic that is created through this
+// node. [replica.TopicConfig.Resolve] fills in the rest.
+func (b *Broker) TopicDefaults() TopicConfig {
+	return b.node.cfg.topicDefaults(len(b.node.expectedNodes()))
+}
+
 // ChangeTopic creates, alters, grows or deletes a topic, and returns once the live nodes know of
 // it. A new topic's zero settings come from this node's TopicDefaults.
 func (b *Broker) ChangeTopic(ctx context.Context, change controller.TopicChange) error {
@@ -50,10 +63,13 @@ func (b *Broker) ChangeTopic(ctx context.Context, change controller.TopicChange)
 		return errInternalTopic
 	}
 	if change.Kind == controller.CreateTopic {
-		change.Config = change.Config.Or(b.node.cfg.topicDefaults(len(b.node.expectedNodes())))
+		change.Config = change.Config.Or(b.TopicDefaults())
 	}
 	return b.node.agent.ChangeTopic(ctx, change)
 }
+
+// AutoCreatesTopics returns the node's Config.AutoCreateTopics.
+func (b *Broker) AutoCreatesTopics() bool { return b.node.cfg.AutoCreateTopics }
 
 // AutoCreateTopic creates a topic with the defaults unless it exists. On a node without
 // Config.AutoCreateTopics it does nothing, except for [coordinator.Topic].
@@ -127,3 +143,6 @@ func (b *Broker) Offset(_ context.Context, req replica.OffsetRequest) (replica.O
 	}
 	return b.node.replicas.Offset(req)
 }
+
+// Logs describes the replicas on this node, as [replica.Manager.Logs] does.
+func (b *Broker) Logs() []replica.LogStats { return b.node.replicas.Logs() }

@@ -91,6 +91,11 @@ func (b *Broker) CommittedOffsets(ctx context.Context, group string) ([]coordina
 	return b.node.groups.Offsets(ctx, group)
 }
 
+// DeleteOffsets is [coordinator.Coordinator.DeleteOffsets].
+func (b *Broker) DeleteOffsets(ctx context.Context, group string, partitions []TopicPartition) (spared []TopicPartition, err error) {
+	return b.node.groups.DeleteOffsets(ctx, group, partitions)
+}
+
 // DescribeGroup is [coordinator.Coordinator.Describe].
 func (b *Broker) DescribeGroup(ctx context.Context, group string) (coordinator.Description, error) {
 	return b.node.groups.Describe(ctx, group)

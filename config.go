@@ -33,6 +33,7 @@ type Config struct {
 	// Rack names the node's place, such as an availability zone.
 	Rack string
 	// Endpoints are this node's addresses for other protocols, by name. They are only published.
+	// Broker.SetEndpoint changes them while the node runs.
 	Endpoints map[string]string
 	// Voters are the addresses of the nodes that found the embedded metadata quorum, the same on
 	// every node. A node that is not among them uses the quorum remotely. Later, listing one more

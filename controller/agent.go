@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -40,7 +41,7 @@ type Config struct {
 	Listener net.Listener
 	// Transport dials other nodes' listeners. Default: TCP.
 	Transport transport.Transport
-	// Addr, Rack and Endpoints are published in the node's registration.
+	// Addr, Rack and Endpoints are published in the metadata. SetEndpoint changes Endpoints later.
 	Addr      string
 	Rack      string
 	Endpoints map[string]string
@@ -70,11 +71,13 @@ type Agent struct {
 	stopping chan struct{}
 	sequence int64 // belongs to the one goroutine that follows a controller
 
-	mu       sync.Mutex
-	image    *Image
-	changed  chan struct{} // closed and replaced at each new image or acceptance
-	obstacle error         // what keeps the node from being ready
-	farewell context.Context
+	mu               sync.Mutex
+	image            *Image
+	changed          chan struct{} // closed and replaced at each new image or acceptance
+	obstacle         error         // what keeps the node from being ready
+	farewell         context.Context
+	endpoints        map[string]string // never changed, only replaced
+	endpointsChanged chan struct{}     // closed and replaced with them
 
 	cancel   context.CancelFunc
 	shutdown sync.Once
@@ -99,6 +102,7 @@ func Start(cfg Config) (*Agent, error) {
 	a := &Agent{
 		cfg: cfg, id: identity.Node, process: rand.Text(), codec: wire.NewCodec(),
 		image: newImage(identity.Cluster), changed: make(chan struct{}),
+		endpoints: maps.Clone(cfg.Endpoints), endpointsChanged: make(chan struct{}),
 		stopping: make(chan struct{}), done: make(chan struct{}),
 	}
 	a.rpc = rpc.Options{Cluster: func() string { return cfg.Replicas.Identity().Cluster }, Logger: cfg.Logger, MaxControlBytes: rpc.LargeControlBytes}

@@ -28,9 +28,10 @@ type syncRequest struct {
 	Version  int64
 	// Whole asks for the whole image. A node that was away may have missed changes that concern it
 	// and that no later one mentions.
-	Whole    bool
-	Stopping bool
-	Report   replica.Report
+	Whole     bool
+	Stopping  bool
+	Endpoints map[string]string `codec:",omitempty"`
+	Report    replica.Report
 }
 
 type syncReply struct {

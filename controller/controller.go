@@ -261,7 +261,12 @@ func (c *controller) sync(ctx context.Context, req *syncRequest) (*syncReply, er
 }
 
 func (c *controller) changeTopic(ctx context.Context, req *TopicChange) (*versionReply, error) {
-	return c.request(ctx, func(d *draft) error { return d.changeTopic(*req, c.expected(), rand.IntN(1<<30)) })
+	return c.request(ctx, func(d *draft) error {
+		if req.DryRun {
+			d = c.draft() // which nobody commits
+		}
+		return d.changeTopic(*req, c.expected(), rand.IntN(1<<30))
+	})
 }
 
 // request makes or refuses a change for a client, and waits for the live nodes to know of it.

@@ -136,13 +136,15 @@ func (d *draft) hear(reg registration, req *syncRequest) {
 		record.Node.Live, record.Node.Decommissioned = true, decommissioned
 	}
 	record, dirsChanged := withDirs(record, d.nodes[id], reg, req.Report)
+	endpointsChanged := !maps.Equal(record.Node.Endpoints, req.Endpoints)
+	record.Node.Endpoints = req.Endpoints
 	if born || req.Stopping && !record.Node.Stopping {
 		record.Node.Stopping = req.Stopping
 		d.setNode(record)
 		d.settleAll()
 		return
 	}
-	if dirsChanged {
+	if dirsChanged || endpointsChanged {
 		d.setNode(record)
 	}
 	for _, status := range req.Report.Replicas {

@@ -35,10 +35,11 @@ func (m *membership) exchange(l *line) error {
 	a := m.agent
 	image, _ := a.Image()
 	report, more := a.cfg.Replicas.Report()
+	endpoints, endpointsChanged := a.currentEndpoints()
 	a.sequence++
 	req := &syncRequest{
 		From: replica.Member{Node: a.id, NodeEpoch: m.epoch}, ControllerEpoch: l.office.ControllerEpoch,
-		Sequence: a.sequence, Version: image.Version, Whole: !m.updated, Stopping: a.isStopping(), Report: report,
+		Sequence: a.sequence, Version: image.Version, Whole: !m.updated, Stopping: a.isStopping(), Endpoints: endpoints, Report: report,
 	}
 	stopping := a.stopping
 	if req.Stopping {
@@ -52,6 +53,7 @@ func (m *membership) exchange(l *line) error {
 		select {
 		case <-more:
 		case <-stopping:
+		case <-endpointsChanged:
 		case <-ctx.Done():
 			outdated <- false
 			return

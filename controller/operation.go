@@ -45,7 +45,7 @@ const (
 	// CancelMoves undoes the moves of Partitions. With none it undoes all, and every Decommission.
 	CancelMoves
 	// ElectPreferredLeaders gives the lead to the first replica, where that is in sync, in Topics
-	// or else in all.
+	// and Partitions, or in all if both are empty.
 	ElectPreferredLeaders
 	// ForceElection elects the longest live log of the one partition in Partitions, which must
 	// have no leader.
@@ -114,7 +114,7 @@ func (d *draft) operate(op Operation, expected []replica.NodeID) (Outcome, error
 	case op.Kind == CancelMoves:
 		err = d.cancelMoves(op.Partitions)
 	case op.Kind == ElectPreferredLeaders:
-		err = d.electPreferred(op.Topics)
+		err = d.electPreferred(op.Topics, op.Partitions)
 	case op.Kind == ForceElection && len(op.Partitions) == 1:
 		return d.forceElection(op.Partitions[0])
 	default:

@@ -63,21 +63,21 @@ func (r racks) place(ring []replica.NodeID, factor, start, partition int) []repl
 }
 
 // checkAssignment vets the replicas that were chosen for a new topic.
-func (d *draft) checkAssignment(config replica.TopicConfig, assignment [][]replica.NodeID, expected []replica.NodeID) error {
-	if len(assignment) != config.Partitions {
-		return errcode.Invalid("replicas are given for %d partitions, and it is to have %d", len(assignment), config.Partitions)
+func (d *draft) checkAssignment(config replica.TopicConfig, from int, assignment [][]replica.NodeID, expected []replica.NodeID) error {
+	if len(assignment) != config.Partitions-from {
+		return errcode.Invalid("replicas are given for %d partitions, and it is to get %d", len(assignment), config.Partitions-from)
 	}
 	known := d.knownNodes(expected)
 	for i, replicas := range assignment {
 		if len(replicas) != config.ReplicationFactor {
-			return errcode.Invalid("partition %d is given %d replicas, and the replication factor is %d", i, len(replicas), config.ReplicationFactor)
+			return errcode.Invalid("partition %d is given %d replicas, and the replication factor is %d", from+i, len(replicas), config.ReplicationFactor)
 		}
 		if err := d.checkReplicas(replicas, known); err != nil {
-			return fmt.Errorf("partition %d: %w", i, err)
+			return fmt.Errorf("partition %d: %w", from+i, err)
 		}
 		if live := filter(replicas, d.accepting); len(live) < config.MinInSyncReplicas {
 			return fmt.Errorf("partition %d: %w: min in-sync replicas is %d, and %d of nodes %v are live",
-				i, replica.ErrNotEnoughReplicas, config.MinInSyncReplicas, len(live), replicas)
+				from+i, replica.ErrNotEnoughReplicas, config.MinInSyncReplicas, len(live), replicas)
 		}
 	}
 	return nil

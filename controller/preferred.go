@@ -21,9 +21,16 @@ func (r rules) prefer(s replica.PartitionState) replica.PartitionState {
 	return s
 }
 
-func (d *draft) electPreferred(names []string) error {
+func (d *draft) electPreferred(names []string, partitions []replica.TopicPartition) error {
+	for _, tp := range partitions {
+		_, id, err := d.findPartition(tp)
+		if err != nil {
+			return err
+		}
+		d.edit(id, rules.prefer)
+	}
 	var topics []*topicEntry
-	if len(names) == 0 {
+	if len(names)+len(partitions) == 0 {
 		topics = slices.Collect(d.base.entries)
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {

@@ -105,7 +105,7 @@ func (a *Agent) joinCluster(ctx context.Context, session Session) error {
 // register claims the node's ID, and returns its new node epoch.
 func (a *Agent) register(ctx context.Context, session Session, again bool) (int64, error) {
 	own := registration{
-		Node:           replica.Node{ID: a.id, Addr: a.cfg.Addr, Rack: a.cfg.Rack, Endpoints: a.cfg.Endpoints},
+		Node:           replica.Node{ID: a.id, Addr: a.cfg.Addr, Rack: a.cfg.Rack},
 		Dirs:           a.cfg.Replicas.Identity().Dirs,
 		Process:        a.process,
 		SessionTimeout: a.cfg.SessionTimeout,

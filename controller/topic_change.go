@@ -13,8 +13,9 @@ type TopicChange struct {
 	// Config holds, for CreateTopic, the settings; for AlterTopic, those to change; and for
 	// GrowTopic, the new total in Partitions.
 	Config replica.TopicConfig
-	// Replicas, for CreateTopic, assigns each partition's replicas, the preferred leader first. It
-	// must agree with Config's Partitions and ReplicationFactor. Default: the controller places them.
+	// Replicas, for CreateTopic and GrowTopic, assigns each new partition's replicas, the preferred
+	// leader first. It must agree with the topic's Partitions and ReplicationFactor. Default: the
+	// controller places them.
 	Replicas [][]replica.NodeID `codec:",omitempty"`
 	// Request, for AlterTopic, is a random number that the caller keeps for its retries, so that a
 	// copy that was held up cannot undo a later change. Zero is for a change that is sent only once.
@@ -22,6 +23,8 @@ type TopicChange struct {
 	// Internal, for CreateTopic, makes a topic that cannot be changed or deleted. It has fewer
 	// copies than Config asks for while the cluster has fewer nodes.
 	Internal bool
+	// DryRun only finds out whether the change would be refused.
+	DryRun bool `codec:",omitempty"`
 }
 
 // ChangeKind says what a TopicChange does.

@@ -31,7 +31,7 @@ func (d *draft) changeTopic(req TopicChange, expected []replica.NodeID, random i
 	case req.Kind == AlterTopic:
 		err = d.alterTopic(t, req)
 	case req.Kind == GrowTopic:
-		err = d.growTopic(t, req.Config.Partitions, expected)
+		err = d.growTopic(t, req.Config.Partitions, req.Replicas, expected)
 	default:
 		err = fmt.Errorf("%w: unknown kind of change %d", replica.ErrInvalidConfig, req.Kind)
 	}
@@ -64,10 +64,7 @@ func (d *draft) createTopic(req TopicChange, expected []replica.NodeID, random i
 	// With one copy there was no choice to make.
 	record.DefaultMinISR = req.Config.MinInSyncReplicas == 0 || record.Config.ReplicationFactor == 1
 	if len(req.Replicas) > 0 {
-		if err := d.checkAssignment(record.Config, req.Replicas, expected); err != nil {
-			return err
-		}
-		return d.addPartitions(record, 0, func(i int) []replica.NodeID { return slices.Clone(req.Replicas[i]) })
+		return d.assignPartitions(record, 0, req.Replicas, expected)
 	}
 	ring, err := d.ring(record.Config, expected)
 	if err != nil {
@@ -76,20 +73,29 @@ func (d *draft) createTopic(req TopicChange, expected []replica.NodeID, random i
 	return d.placePartitions(record, 0, ring, random)
 }
 
-func (d *draft) growTopic(t *topicEntry, total int, expected []replica.NodeID) error {
+func (d *draft) growTopic(t *topicEntry, total int, assignment [][]replica.NodeID, expected []replica.NodeID) error {
 	if total < len(t.Partitions) {
 		return fmt.Errorf("%w: it has %d partitions and cannot shrink to %d", replica.ErrInvalidConfig, len(t.Partitions), total)
 	} else if total == len(t.Partitions) {
 		return nil
 	}
 	record := t.record()
-	record.Config.Partitions = total
+	if record.Config.Partitions = total; len(assignment) > 0 {
+		return d.assignPartitions(record, len(t.Partitions), assignment, expected)
+	}
 	ring, err := d.ring(record.Config, expected)
 	if err != nil {
 		return err
 	}
 	// Carry on the round that the first partition began.
 	return d.placePartitions(record, len(t.Partitions), ring, max(slices.Index(ring, t.Partitions[0].Replicas[0]), 0))
+}
+
+func (d *draft) assignPartitions(t topicRecord, from int, assignment [][]replica.NodeID, expected []replica.NodeID) error {
+	if err := d.checkAssignment(t.Config, from, assignment, expected); err != nil {
+		return err
+	}
+	return d.addPartitions(t, from, func(i int) []replica.NodeID { return slices.Clone(assignment[i-from]) })
 }
 
 func (d *draft) placePartitions(t topicRecord, from int, ring []replica.NodeID, start int) error {

@@ -89,6 +89,9 @@ func (m *Manager) readAll(ctx context.Context, req FetchRequest, results []Fetch
 	var turn readTurn
 	defer turn.end()
 	limit := min(cmp.Or(max(req.MaxBytes, 0), defaultFetchBytes), maxFetchBytes)
+	if req.WaitOnly {
+		limit = 0
+	}
 	left := limit
 	for i, want := range req.Partitions {
 		r := &results[i]
@@ -102,7 +105,7 @@ func (m *Manager) readAll(ctx context.Context, req FetchRequest, results []Fetch
 		}
 		left -= len(r.Batches)
 		m.counters.out.add(r.Batches)
-		news = news || len(r.Batches) > 0 || r.Fork != nil || r.Err != nil
+		news = news || len(r.Batches) > 0 || r.Fork != nil || r.Err != nil || req.WaitOnly && want.Offset < r.HighWatermark
 	}
 	if !news {
 		return false, ctx.Err()
@@ -186,7 +189,7 @@ func (p *partition) wakeReaders() {
 // Offset looks up an offset of a partition that this node leads. While a new leader may know less
 // to be committed than its predecessor did, the end fails with ErrOffsetNotAvailable.
 func (m *Manager) Offset(req OffsetRequest) (OffsetResult, error) {
-	if req.Kind > OffsetAtTime {
+	if req.Kind > OffsetAfterEpoch {
 		return OffsetResult{}, errcode.Invalid("unknown kind of offset %d", req.Kind)
 	}
 	p, err := m.partition(req.Partition)
@@ -205,6 +208,9 @@ func (m *Manager) Offset(req OffsetRequest) (OffsetResult, error) {
 	switch req.Kind {
 	case OffsetStart:
 		result.Offset, known = p.log.Start(), true
+	case OffsetAfterEpoch:
+		_, result.Offset = p.log.EpochEnd(req.Epoch)
+		known = true
 	case OffsetAtTime:
 		var offset, unixMilli int64
 		var found bool

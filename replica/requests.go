@@ -37,6 +37,9 @@ type FetchRequest struct {
 	// MaxWait is how long to wait while no partition has a batch, a fork or an error to report.
 	// At most a minute is waited.
 	MaxWait time.Duration
+	// WaitOnly reads no batches, but waits as if it did: a partition has some if its HighWatermark
+	// is past the offset. A server can so put off finding the memory for them until they are there.
+	WaitOnly bool `codec:",omitempty"`
 }
 
 // FetchPartition says where to read one partition.
@@ -80,6 +83,8 @@ type OffsetRequest struct {
 	Kind        OffsetKind
 	// UnixMilli is the time for OffsetAtTime.
 	UnixMilli int64
+	// Epoch is the leader epoch for OffsetAfterEpoch.
+	Epoch int32 `codec:",omitempty"`
 }
 
 // OffsetKind says which offset an OffsetRequest wants.
@@ -92,6 +97,9 @@ const (
 	OffsetEnd
 	// OffsetAtTime is the first committed record dated at or after a time, or else OffsetEnd.
 	OffsetAtTime
+	// OffsetAfterEpoch is the offset after the last record of a leader epoch or an earlier one,
+	// committed or not. A reader that has read beyond it in that epoch has met a fork.
+	OffsetAfterEpoch
 )
 
 // OffsetResult answers an OffsetRequest.

@@ -56,6 +56,23 @@ type DirStats struct {
 	TotalBytes, FreeBytes int64
 }
 
+// LogStats describes one replica's log.
+type LogStats struct {
+	Partition PartitionID
+	// Dir is the Path of the directory that holds it.
+	Dir string
+	// Bytes is the size of its segments.
+	Bytes int64
+}
+
+// Logs describes each replica that the node holds, in no order. It never waits for a disk.
+func (m *Manager) Logs() (logs []LogStats) {
+	for _, p := range m.all() {
+		logs = append(logs, LogStats{Partition: p.id, Dir: p.dir.path, Bytes: p.log.Size()})
+	}
+	return logs
+}
+
 type counters struct {
 	isrShrinks, isrExpansions     atomic.Uint64
 	elections, uncleanElections   atomic.Uint64
