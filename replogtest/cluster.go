@@ -53,6 +53,7 @@ type Cluster struct {
 	dials   int
 	cuts    map[[2]replog.NodeID]bool // by Cut or Mute
 	random  *rand.Rand
+	kafkas  []*Kafka
 }
 
 func host(id replog.NodeID) string { return fmt.Sprintf("node%d", id) }

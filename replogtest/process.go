@@ -10,6 +10,7 @@ import (
 
 	"github.com/replog/replog"
 	"github.com/replog/replog/controller/memstore"
+	"github.com/replog/replog/ext/kafka"
 	"github.com/replog/replog/log"
 )
 
@@ -33,13 +34,14 @@ type machine struct {
 
 // process is one run of a node.
 type process struct {
-	node   *replog.Node
-	cfg    replog.Config
-	link   *memstore.Link // nil with Config.Quorum
-	out    io.Writer
-	silent atomic.Bool
-	alive  context.Context // ends once a crash has taken all that the process could act on
-	kill   context.CancelFunc
+	node    *replog.Node
+	cfg     replog.Config
+	link    *memstore.Link // nil with Config.Quorum
+	servers []*kafka.Server
+	out     io.Writer
+	silent  atomic.Bool
+	alive   context.Context // ends once a crash has taken all that the process could act on
+	kill    context.CancelFunc
 }
 
 // Write passes on the node's log until it is killed. What it says after that, no dead process would.
@@ -67,6 +69,7 @@ func (c *Cluster) Restart(id replog.NodeID) {
 	c.mustStart(m)
 	if c.canBeReady(m) {
 		c.awaitReady(m)
+		c.awaitEndpoints(m)
 	}
 }
 
@@ -96,11 +99,12 @@ func (c *Cluster) Start(id replog.NodeID) error {
 	if p.node, err = replog.Start(p.alive, p.cfg); err != nil {
 		return fmt.Errorf("starting node %d: %w", id, err)
 	}
+	err = c.serveKafka(id, p)
 	if !c.attach(m, p) {
-		_ = p.node.Shutdown(p.alive) // fails, since its disk is gone
+		c.bury(p)
 		return fmt.Errorf("node %d was killed as it started", id)
 	}
-	return nil
+	return err
 }
 
 func (c *Cluster) newProcess(m *machine) *process {
@@ -154,6 +158,7 @@ func (c *Cluster) Stop(id replog.NodeID) {
 	if err := p.node.Shutdown(ctx); err != nil && p.alive.Err() == nil {
 		c.t.Logf("replogtest: stopping node %d: %v", id, err)
 	}
+	c.closeKafka(p)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if m.process == p {
@@ -216,6 +221,12 @@ func (c *Cluster) crash(machines []*machine, unplug func(host string), afterward
 	}
 	c.mu.Unlock()
 	for _, p := range running {
-		_ = p.node.Shutdown(p.alive) // fails, since its disk is gone
+		c.bury(p)
 	}
+}
+
+// bury ends the goroutines of a process that has been killed.
+func (c *Cluster) bury(p *process) {
+	c.closeKafka(p)
+	_ = p.node.Shutdown(p.alive) // fails, since its disk is gone
 }

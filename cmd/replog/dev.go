@@ -32,16 +32,18 @@ func (a *app) devCommand() *cobra.Command {
 	var dir string
 	h := hosting{level: slog.LevelError} // Nodes that start and stop together warn of each other.
 	first := netip.MustParseAddrPort(defaultAddr)
+	var firstKafka netip.AddrPort
 	cmd := leaf("dev", "Run a cluster of three nodes in this process, for development")
 	cmd.Flags().Var(value(&first, "HOST:PORT", parseDevAddr), "addr", "the first node's address; the others take the next ports (default "+defaultAddr+")")
+	cmd.Flags().Var(value(&firstKafka, "HOST:PORT", parseDevAddr), "kafka", "the same for Kafka clients (default "+defaultKafkaAddr+", or free ports if that is taken or --addr is changed)")
 	cmd.Flags().StringVar(&dir, "dir", "", "keep the data in this `DIR` (default a temporary one, removed at the end)")
 	h.addFlags(cmd.Flags())
 	cmd.Flags().SortFlags = false
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		cluster := devCluster{hosting: h, dir: dir, temporary: dir == ""}
+		cluster := devCluster{hosting: h, dir: dir, temporary: dir == "", first: first, firstKafka: firstKafka}
 		cluster.cfg.Logger, cluster.cfg.Voters = a.logger(h.level), map[replog.NodeID]string{}
-		for i := range uint16(devNodes) {
-			cluster.cfg.Voters[replog.NodeID(i+1)] = netip.AddrPortFrom(first.Addr(), first.Port()+i).String()
+		for id := replog.NodeID(1); id <= devNodes; id++ {
+			cluster.cfg.Voters[id] = nthAddr(first, id)
 		}
 		if cluster.temporary {
 			if cluster.dir, err = os.MkdirTemp("", "replog-dev-"); err != nil {
@@ -59,7 +61,27 @@ type devCluster struct {
 	hosting
 	dir       string
 	temporary bool
-	nodes     []*replog.Node
+	// first is node 1's address, and firstKafka its address for Kafka clients if one was given.
+	first, firstKafka netip.AddrPort
+	nodes             []*replog.Node
+}
+
+// nthAddr returns a node's address, given that of node 1.
+func nthAddr(first netip.AddrPort, id replog.NodeID) string {
+	return netip.AddrPortFrom(first.Addr(), first.Port()+uint16(id-1)).String()
+}
+
+func (d *devCluster) serveKafka(node *replog.Node) (string, error) {
+	serveAt := func(addr string) (string, error) { return kafkaFlags{addr: addr}.serve(node, d.cfg) }
+	if d.firstKafka.IsValid() {
+		return serveAt(nthAddr(d.firstKafka, node.ID()))
+	}
+	if d.first.String() == defaultAddr {
+		if addr, err := serveAt(nthAddr(netip.MustParseAddrPort(defaultKafkaAddr), node.ID())); err == nil {
+			return addr, nil
+		}
+	}
+	return serveAt(netip.AddrPortFrom(d.first.Addr(), 0).String())
 }
 
 // run returns at a signal, or when a node stops by itself.
@@ -69,7 +91,7 @@ func (d *devCluster) run(ctx context.Context, a *app) error {
 		return err
 	}
 	defer monitor.close()
-	var addrs []string
+	var addrs, kafkaAddrs []string
 	for id := replog.NodeID(1); id <= devNodes; id++ {
 		cfg := d.cfg
 		cfg.ID, cfg.Dirs = id, []string{filepath.Join(d.dir, fmt.Sprintf("node-%d", id))}
@@ -79,14 +101,22 @@ func (d *devCluster) run(ctx context.Context, a *app) error {
 		}
 		d.nodes, addrs = append(d.nodes, node), append(addrs, node.Addr())
 	}
+	for _, node := range d.nodes { // afterwards, so that a free port is none of the nodes' own
+		addr, err := d.serveKafka(node)
+		if err != nil {
+			return err
+		}
+		kafkaAddrs = append(kafkaAddrs, addr)
+	}
 	monitor.watch(d.nodes...)
 	for _, node := range d.nodes {
 		if err := awaitReady(ctx, node, d.cfg.Logger); err != nil {
 			return err
 		}
 	}
-	err = a.print(fields{"addrs": addrs, "dir": d.dir, "temporary": d.temporary}, func(p page) {
+	err = a.print(fields{"addrs": addrs, "kafka_addrs": kafkaAddrs, "dir": d.dir, "temporary": d.temporary}, func(p page) {
 		p.linef("Three nodes are ready at %s. Ctrl-C stops them.", strings.Join(addrs, ","))
+		p.linef("Kafka clients reach them at %s.", strings.Join(kafkaAddrs, ","))
 		if d.temporary {
 			p.linef("Their data is in %s, and will be removed; --dir keeps it.", d.dir)
 		}

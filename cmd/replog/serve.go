@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -29,6 +30,7 @@ type hosting struct {
 	cfg   replog.Config
 	level slog.Level
 	http  string
+	kafka kafkaFlags
 }
 
 func (h *hosting) addFlags(flags *pflag.FlagSet) {
@@ -69,12 +71,16 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.Var(value(&cfg.Voters, "ID=HOST:PORT,...", parseVoters), "voters", "the metadata quorum, the same on every node (default this node alone)")
 	flags.StringVar(&cfg.Rack, "rack", "", "the node's `PLACE`, such as an availability zone")
 	flags.Var(value(&shutdownTimeout, "TIME", parseDuration), "shutdown-timeout", "how long a shutdown waits to hand leaderships over (default 15s)")
+	h.kafka.addFlags(flags)
 	zookeeper.addFlags(flags)
 	tls.addNodeFlags(flags)
 	h.addFlags(flags)
 	flags.SortFlags = false
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if err := h.kafka.validate(); err != nil {
+			return err
+		}
 		cfg.Logger = a.logger(h.level)
 		if len(cfg.Voters) == 0 || cfg.ID != 0 && cfg.Voters[cfg.ID] == "" {
 			cfg.Addr = cmp.Or(cfg.Addr, defaultAddr)
@@ -103,6 +109,13 @@ func (h *hosting) serve(ctx context.Context, shutdownTimeout time.Duration) erro
 	monitor.watch(node)
 	logger := h.cfg.Logger.With("node", node.ID())
 	logger.Info("node has started", "addr", node.Addr())
+	if h.kafka.addr != "" {
+		addr, err := h.kafka.serve(node, h.cfg)
+		if err != nil {
+			return errors.Join(err, node.Close())
+		}
+		logger.Info("serving Kafka clients", "addr", addr)
+	}
 	if awaitReady(ctx, node, logger) == nil {
 		logger.Info("node is ready")
 	}
