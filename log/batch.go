@@ -144,15 +144,6 @@ func (b Batch) SetProducer(p Producer) {
 	binary.BigEndian.PutUint32(b[batchCRCAt:], b.checksum())
 }
 
-// SetMaxUnixMilli changes the latest timestamp that b's header states, and recomputes its CRC.
-func (b Batch) SetMaxUnixMilli(unixMilli int64) {
-	if len(b) < BatchHeaderBytes {
-		return
-	}
-	binary.BigEndian.PutUint64(b[batchMaxMilliAt:], uint64(unixMilli))
-	binary.BigEndian.PutUint32(b[batchCRCAt:], b.checksum())
-}
-
 // stamp gives b its place in a log. The CRC stays valid.
 func (b Batch) stamp(baseOffset int64, leaderEpoch int32) {
 	if len(b) < BatchHeaderBytes {

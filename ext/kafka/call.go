@@ -34,8 +34,8 @@ type call struct {
 	// finish is what is left to do after api.begin.
 	finish func() (kmsg.Response, error)
 
-	frameGrant, requestGrant, replyGrant grant
-	released                             chan struct{}
+	frameGrant, requestGrant, surveyGrant, replyGrant grant
+	released                                          chan struct{}
 }
 
 // readCall reads and decodes the request that p starts, within the budgets.
@@ -74,8 +74,7 @@ func (c *call) read() (err error) {
 }
 
 func (c *call) decode() (err error) {
-	req := c.key.Request()
-	req.SetVersion(c.version)
+	req := c.blankRequest()
 	var body []byte
 	var records int
 	if c.clientID, body, err = splitRequest(c.frame, req.IsFlexible()); err == nil && c.key == kmsg.Produce {
@@ -88,21 +87,45 @@ func (c *call) decode() (err error) {
 	if structure > maxStructureBytes {
 		return fmt.Errorf("it has %d bytes beside its records, the limit is %d", structure, maxStructureBytes)
 	}
-	decoding, err := c.decoding.take(c.ctx, structure)
+	req, size, err := c.parse(body, structure)
 	if err != nil {
+		return err
+	}
+	var granted bool
+	if c.requestGrant, granted = c.requests.try(size); granted {
+		c.request = req
+		return nil
+	}
+	// What was decoded is in no budget, so it is dropped for the wait.
+	if c.requestGrant, err = c.requests.take(c.ctx, size); err != nil {
 		return gone(err)
 	}
+	c.request, _, err = c.parse(body, structure)
+	return err
+}
+
+// parse also returns how much memory the request stands for.
+func (c *call) parse(body []byte, structure int) (_ kmsg.Request, size int, _ error) {
+	decoding, err := c.decoding.take(c.ctx, structure)
+	if err != nil {
+		return nil, 0, gone(err)
+	}
 	defer decoding.release()
+	req := c.blankRequest()
 	if err := req.ReadFrom(body); err != nil {
-		return fmt.Errorf("%w: %w", errMalformed, err)
+		return nil, 0, fmt.Errorf("%w: %w", errMalformed, err)
 	}
 	entries := footprintOf(req).entries
 	if entries > maxEntries {
-		return fmt.Errorf("it has %d entries, the limit is %d", entries, maxEntries)
+		return nil, 0, fmt.Errorf("it has %d entries, the limit is %d", entries, maxEntries)
 	}
-	c.request = req
-	c.requestGrant, err = c.requests.take(c.ctx, structure+entries*entryBytes)
-	return gone(err)
+	return req, structure + entries*entryBytes, nil
+}
+
+func (p preamble) blankRequest() kmsg.Request {
+	req := p.key.Request()
+	req.SetVersion(p.version)
+	return req
 }
 
 // begin does the part of a call that must keep its place among the connection's others.
@@ -166,6 +189,12 @@ func (c *call) reserve(n int) bool {
 	return err == nil
 }
 
+// survey waits for a turn to gather a reply whose size is known only afterwards. The turn lasts
+// until the reply has its room. It reports false if the connection ends first.
+func (c *call) survey() bool {
+	return c.surveyGrant.budget != nil || c.surveys.enlarge(c.ctx, &c.surveyGrant, 1) == nil
+}
+
 func (c *call) reply(resp kmsg.Response) error {
 	f := footprintOf(resp)
 	if !c.reserve(f.bytes + f.entries*replyEntryBytes) {
@@ -177,6 +206,7 @@ func (c *call) reply(resp kmsg.Response) error {
 	c.request, c.frame, c.finish = nil, nil, nil
 	c.frameGrant.release()
 	c.requestGrant.release()
+	c.surveyGrant.release()
 	c.replyGrant.shrink(cap(frame))
 	return c.write(c.ctx, frame)
 }
@@ -184,6 +214,7 @@ func (c *call) reply(resp kmsg.Response) error {
 func (c *call) release() {
 	c.frameGrant.release()
 	c.requestGrant.release()
+	c.surveyGrant.release()
 	c.replyGrant.release()
 	close(c.released)
 }

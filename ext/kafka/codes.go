@@ -50,6 +50,7 @@ const (
 	invalidConfig                      int16 = 40
 	invalidRequest                     int16 = 42
 	unsupportedForMessageFormat        int16 = 43
+	policyViolation                    int16 = 44
 	outOfOrderSequenceNumber           int16 = 45
 	invalidProducerEpoch               int16 = 47
 	transactionalIDAuthorizationFailed int16 = 53

@@ -85,12 +85,15 @@ func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchR
 func (c *call) groupOffsets(req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
 	var offsets []coordinator.Offset
 	resp := kmsg.OffsetFetchResponseGroup{Group: req.Group}
+	everything := req.Topics == nil
+	if everything && !c.survey() {
+		return resp
+	}
 	resp.ErrorCode = groupCode(c.atCoordinator(replog.OpDescribe, req.Group, func(ctx context.Context) (err error) {
 		offsets, err = c.broker.CommittedOffsets(ctx, req.Group)
 		return err
 	}))
 	committed, all := c.current(offsets)
-	everything := req.Topics == nil
 	if everything {
 		req.Topics = all
 	}

@@ -17,10 +17,13 @@ type resource struct {
 	name string
 }
 
+// settingsBytes covers one topic's settings in a reply.
+func settingsBytes() int { return (len(settings) + len(fixedSettings) + 1) * replyEntryBytes }
+
 func (c *call) describeConfigs(req *kmsg.DescribeConfigsRequest, resp *kmsg.DescribeConfigsResponse) {
 	named := func(r kmsg.DescribeConfigsRequestResource) resource { return resource{r.ResourceType, r.ResourceName} }
 	resources := distinct(req.Resources, named)
-	if !c.reserve(len(resources) * 2 * (len(settings) + len(fixedSettings)) * replyEntryBytes) {
+	if !c.reserve(len(resources) * 2 * settingsBytes()) {
 		return
 	}
 	for _, asked := range resources {
@@ -89,13 +92,17 @@ func (c *call) brokerSettings(name string) ([]kmsg.DescribeConfigsResponseResour
 func (c *call) alterConfigs(req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfigsResponse) {
 	ctx, cancel := c.within(0)
 	defer cancel()
-	for _, asked := range req.Resources {
-		a := alteration{resource: resource{asked.ResourceType, asked.ResourceName}, whole: true, dryRun: req.ValidateOnly}
+	named := func(r kmsg.AlterConfigsRequestResource) resource { return resource{r.ResourceType, r.ResourceName} }
+	for asked, err := range once(req.Resources, named) {
+		a := alteration{resource: named(asked), whole: true, dryRun: req.ValidateOnly}
 		for _, s := range asked.Configs {
 			a.edits = append(a.edits, edit{name: s.Name, value: s.Value})
 		}
+		if err == nil {
+			err = c.alter(ctx, a)
+		}
 		answer := kmsg.AlterConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
-		answer.ErrorCode, answer.ErrorMessage = explain(c.alter(ctx, a))
+		answer.ErrorCode, answer.ErrorMessage = explain(err)
 		resp.Resources = append(resp.Resources, answer)
 	}
 }
@@ -103,13 +110,19 @@ func (c *call) alterConfigs(req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfi
 func (c *call) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequest, resp *kmsg.IncrementalAlterConfigsResponse) {
 	ctx, cancel := c.within(0)
 	defer cancel()
-	for _, asked := range req.Resources {
-		a := alteration{resource: resource{asked.ResourceType, asked.ResourceName}, dryRun: req.ValidateOnly}
+	named := func(r kmsg.IncrementalAlterConfigsRequestResource) resource {
+		return resource{r.ResourceType, r.ResourceName}
+	}
+	for asked, err := range once(req.Resources, named) {
+		a := alteration{resource: named(asked), dryRun: req.ValidateOnly}
 		for _, s := range asked.Configs {
 			a.edits = append(a.edits, edit{name: s.Name, op: s.Op, value: s.Value})
 		}
+		if err == nil {
+			err = c.alter(ctx, a)
+		}
 		answer := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
-		answer.ErrorCode, answer.ErrorMessage = explain(c.alter(ctx, a))
+		answer.ErrorCode, answer.ErrorMessage = explain(err)
 		resp.Resources = append(resp.Resources, answer)
 	}
 }

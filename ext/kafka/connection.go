@@ -24,7 +24,7 @@ type connection struct {
 	in        *bufio.Reader
 	who       replog.Principal
 
-	frames, decoding, requests, replies budget
+	frames, decoding, requests, surveys, replies budget
 
 	// broken holds the partitions whose last batch from this client was refused. It is the reader's.
 	broken map[replica.PartitionID]bool
@@ -46,7 +46,8 @@ func (s *Server) newConnection(raw net.Conn) *connection {
 		c.conn = tls.Server(raw, s.cfg.TLS)
 	}
 	c.in = bufio.NewReader(c.conn)
-	c.frames.pool, c.decoding.pool, c.requests.pool, c.replies.pool = s.memory.frames, s.memory.decoding, s.memory.requests, s.memory.replies
+	c.frames.pool, c.decoding.pool, c.requests.pool = s.memory.frames, s.memory.decoding, s.memory.requests
+	c.surveys.pool, c.replies.pool = s.memory.surveys, s.memory.replies
 	return c
 }
 

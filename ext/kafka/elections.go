@@ -23,7 +23,7 @@ func (c *call) electLeaders(req *kmsg.ElectLeadersRequest, resp *kmsg.ElectLeade
 	if req.ElectionType != preferredElection && req.ElectionType != uncleanElection {
 		err = refuse(invalidRequest, "there is no election of type %d", req.ElectionType)
 	}
-	if resp.ErrorCode = codeOf(err); err == nil && req.Topics == nil {
+	if resp.ErrorCode = codeOf(err); err == nil && req.Topics == nil && c.survey() {
 		req.Topics = c.dueElections(req.ElectionType)
 	}
 	var outcomes map[replog.TopicPartition]error

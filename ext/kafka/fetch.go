@@ -151,6 +151,11 @@ func (f *fetch) record(want *replica.FetchPartition, answer *kmsg.FetchResponseT
 	if len(r.Batches) == 0 {
 		return
 	}
+	// Each read may pass its limits by one batch, but only a first batch may pass the request's.
+	if len(answer.RecordBatches) > 0 && len(r.Batches) > want.MaxBytes || f.gathered > 0 && len(r.Batches) > f.room {
+		f.worthWaiting = false
+		return
+	}
 	if len(answer.RecordBatches) == 0 {
 		answer.RecordBatches = r.Batches
 	} else {

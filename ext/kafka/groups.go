@@ -21,7 +21,7 @@ const (
 // listGroups returns those that this node coordinates. Clients ask every node.
 func (c *call) listGroups(req *kmsg.ListGroupsRequest, resp *kmsg.ListGroupsResponse) {
 	topic := c.image.Topic(coordinator.Topic)
-	if topic == nil || !passes(req.TypesFilter, groupType) {
+	if topic == nil || !passes(req.TypesFilter, groupType) || !c.survey() {
 		return
 	}
 	ctx, cancel := c.within(0)
@@ -52,6 +52,9 @@ func passes(filter []string, value string) bool {
 }
 
 func (c *call) describeGroups(req *kmsg.DescribeGroupsRequest, resp *kmsg.DescribeGroupsResponse) {
+	if !c.survey() {
+		return
+	}
 	for _, name := range distinct(req.Groups, itself) {
 		var d coordinator.Description
 		err := c.atCoordinator(replog.OpDescribe, name, func(ctx context.Context) (err error) {

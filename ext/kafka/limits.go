@@ -19,6 +19,10 @@ const (
 	maxFetchBytes = 16 << 20
 	// maxPipelined is how many Produce requests of one connection may await their replicas.
 	maxPipelined = 32
+	// maxSurveys is how many replies of unknown size may be gathered at once.
+	maxSurveys = 8
+	// maxCreations bounds the topics of one CreateTopics, since each is answered with all its settings.
+	maxCreations = 10_000
 
 	// greetingTimeout is for the TLS handshake and SASL together.
 	greetingTimeout = 30 * time.Second

@@ -86,6 +86,9 @@ func (c *call) join(req *kmsg.JoinGroupRequest) (coordinator.JoinResult, error) 
 	if join.SessionTimeout < coordinator.MinSessionTimeout || join.SessionTimeout > coordinator.MaxSessionTimeout {
 		return coordinator.JoinResult{}, refuse(invalidSessionTimeout, "the session timeout is out of range")
 	}
+	if req.ProtocolType == "" || len(req.Protocols) == 0 {
+		return coordinator.JoinResult{}, refuse(inconsistentGroupProtocol, "the member offers no protocol")
+	}
 	for _, p := range req.Protocols {
 		join.Protocols = append(join.Protocols, coordinator.Protocol{Name: p.Name, Metadata: p.Metadata})
 	}

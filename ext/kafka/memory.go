@@ -19,12 +19,13 @@ const (
 	maxRecycledBits = 22
 )
 
-// memory holds a Server's budgets. A request draws on them in this order, so no two requests
-// can wait for each other.
+// memory holds a Server's budgets. A request draws on them in this order, and waits for nothing
+// while it holds decoding, so no two requests can wait for each other.
 type memory struct {
 	frames   pool // requests as they were sent
 	decoding pool // their bytes other than records, while they are decoded: kmsg can make 100 of one
 	requests pool // requests as decoded
+	surveys  pool // turns to gather a reply that may list a whole group or cluster
 	replies  pool // replies, from before they are gathered until they are sent
 
 	spare [maxRecycledBits + 1]sync.Pool // of *[]byte, by the logarithm of their size
@@ -37,7 +38,10 @@ type pool struct {
 
 func newMemory(l limits) *memory {
 	sized := func(size int64) pool { return pool{size, semaphore.NewWeighted(size)} }
-	return &memory{frames: sized(l.frameBytes), decoding: sized(maxStructureBytes), requests: sized(l.requestBytes), replies: sized(l.replyBytes)}
+	return &memory{
+		frames: sized(l.frameBytes), decoding: sized(maxStructureBytes), requests: sized(l.requestBytes),
+		surveys: sized(maxSurveys), replies: sized(l.replyBytes),
+	}
 }
 
 // buffer returns size bytes, which may be given to recycle.
@@ -64,14 +68,24 @@ type budget struct {
 	own atomic.Int64 // how much of the allowance is in use
 }
 
-// take waits until there is room for n bytes. More than the pool holds takes all of it.
-func (b *budget) take(ctx context.Context, n int) (grant, error) {
+// try is take without the wait.
+func (b *budget) try(n int) (grant, bool) {
 	if b.own.Add(int64(n)) <= allowanceBytes {
-		return grant{budget: b, size: int64(n)}, nil
+		return grant{budget: b, size: int64(n)}, true
 	}
 	b.own.Add(-int64(n))
-	var g grant
-	err := b.enlarge(ctx, &g, n)
+	if size := min(int64(n), b.size); b.TryAcquire(size) {
+		return grant{budget: b, size: size, shared: true}, true
+	}
+	return grant{}, false
+}
+
+// take waits until there is room for n bytes. More than the pool holds takes all of it.
+func (b *budget) take(ctx context.Context, n int) (g grant, err error) {
+	g, granted := b.try(n)
+	if !granted {
+		err = b.enlarge(ctx, &g, n)
+	}
 	return g, err
 }
 

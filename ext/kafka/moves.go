@@ -65,7 +65,7 @@ func (c *call) reassign(ctx context.Context, tp replog.TopicPartition, replicas 
 func (c *call) listPartitionReassignments(req *kmsg.ListPartitionReassignmentsRequest, resp *kmsg.ListPartitionReassignmentsResponse) {
 	ctx, cancel := c.within(req.TimeoutMillis)
 	defer cancel()
-	if resp.ErrorCode, resp.ErrorMessage = explain(c.mayOperate(ctx, replog.OpDescribe)); resp.ErrorCode != 0 {
+	if resp.ErrorCode, resp.ErrorMessage = explain(c.mayOperate(ctx, replog.OpDescribe)); resp.ErrorCode != 0 || !c.survey() {
 		return
 	}
 	wanted := selectionOf(req.Topics, func(t kmsg.ListPartitionReassignmentsRequestTopic) (string, []int32) { return t.Topic, t.Partitions })

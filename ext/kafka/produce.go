@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -71,7 +70,7 @@ func (c *call) produce() func() (kmsg.Response, error) {
 
 func acksOf(req *kmsg.ProduceRequest) (replog.Acks, error) {
 	var err error
-	if req.TransactionID != nil {
+	if text(req.TransactionID) != "" {
 		err = errTransactions
 	}
 	switch req.Acks {
@@ -86,6 +85,9 @@ func acksOf(req *kmsg.ProduceRequest) (replog.Acks, error) {
 }
 
 func (c *call) append(ctx context.Context, id replica.PartitionID, acks replog.Acks, records []byte) (pending *replica.Pending, err error) {
+	if err := ctx.Err(); err != nil { // A request can hold more batches than there is time to expand.
+		return nil, err
+	}
 	req := replica.AppendRequest{Partition: id, Acks: acks}
 	if req.Batch, err = c.soleBatch(records); err == nil {
 		pending, err = c.broker.Append(ctx, req)
@@ -93,7 +95,7 @@ func (c *call) append(ctx context.Context, id replica.PartitionID, acks replog.A
 	if errors.Is(err, log.ErrInvalidBatch) && req.Batch != nil {
 		if req.Batch.Verify() != nil {
 			err = refusal{corruptMessage, err}
-		} else if c.mendTimestamp(req.Batch) {
+		} else if mended, _ := c.codec.MendTimestamp(req.Batch); mended {
 			pending, err = c.broker.Append(ctx, req)
 		}
 	}
@@ -129,21 +131,6 @@ func (c *call) soleBatch(records []byte) (log.Batch, error) {
 		return nil, refuse(unsupportedCompressionType, "zstd needs version %d of Produce", zstdVersion)
 	}
 	return batch, nil
-}
-
-// mendTimestamp fills in the latest timestamp, which some clients leave for the broker to find. It
-// reports whether the header has changed.
-func (c *call) mendTimestamp(batch log.Batch) bool {
-	latest := int64(math.MinInt64)
-	for record, err := range c.codec.Records(batch) {
-		if err != nil {
-			return false
-		}
-		latest = max(latest, record.UnixMilli)
-	}
-	stated := batch.MaxUnixMilli()
-	batch.SetMaxUnixMilli(latest)
-	return stated != latest
 }
 
 // settle waits for an append's acks, and fills in its answer.

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -80,7 +81,7 @@ func (c *call) handshake(req *kmsg.SASLHandshakeRequest) (exchange, error) {
 	if req.Mechanism == plainMechanism {
 		return c.checkPassword, c.reply(resp)
 	}
-	return (&scram{Server: c.Server, mechanism: Mechanism(req.Mechanism)}).step, c.reply(resp)
+	return (&scram{Server: c.Server, mechanism: Mechanism(req.Mechanism), ownNonce: rand.Text()}).step, c.reply(resp)
 }
 
 func (c *call) exchangeToken(req *kmsg.SASLAuthenticateRequest, step exchange) (user string, err error) {

@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/subtle"
 	"encoding/base64"
 	"errors"
@@ -21,6 +20,7 @@ var errMalformedSCRAM = errors.New("malformed SCRAM message")
 type scram struct {
 	*Server
 	mechanism Mechanism
+	ownNonce  string // the server's part
 
 	user, binding, nonce string
 	credential           *Credential // nil for an unknown user, who is not told so any sooner
@@ -59,7 +59,7 @@ func (s *scram) challenge(ctx context.Context, first string) (_ []byte, err erro
 	if s.credential != nil {
 		salt, iterations = s.credential.Salt, s.credential.Iterations
 	}
-	s.binding, s.nonce = fields[0]+","+fields[1]+",", nonce+rand.Text()
+	s.binding, s.nonce = fields[0]+","+fields[1]+",", nonce+s.ownNonce
 	challenge := fmt.Sprintf("r=%s,s=%s,i=%d", s.nonce, base64.StdEncoding.EncodeToString(salt), iterations)
 	s.transcript = first[len(s.binding):] + "," + challenge + ","
 	return []byte(challenge), nil

@@ -141,11 +141,16 @@ func policyOf(c replog.TopicConfig) string {
 	return "compact,delete"
 }
 
+var errPolicy = errors.New("choose compact, delete or both")
+
 func parsePolicy(v string) (compacts, deletes bool, err error) {
 	for word := range strings.FieldsFuncSeq(v, func(r rune) bool { return r == ',' || r == ' ' }) {
 		if compacts, deletes = compacts || word == "compact", deletes || word == "delete"; word != "compact" && word != "delete" {
-			return false, false, errors.New("choose compact, delete or both")
+			return false, false, errPolicy
 		}
+	}
+	if !compacts && !deletes { // It would read as "delete", and a limit that is set later would apply.
+		return false, false, errPolicy
 	}
 	return compacts, deletes, nil
 }

@@ -45,10 +45,10 @@ func edited(config, defaults replog.TopicConfig, edits []edit) (replog.TopicConf
 	}
 	// Kafka's retention limits do nothing unless the policy says "delete".
 	policy, given := values[cleanupPolicy]
-	if _, deletes, _ := parsePolicy(cmp.Or(policy, before)); deletes && (policy != "" || !given) {
+	if _, deletes, _ := parsePolicy(cmp.Or(policy, before)); deletes {
 		return config, nil
 	}
-	if !given && policyOf(config) != before {
+	if !given && policyOf(config) != before && (sets(edits, retentionMs) || sets(edits, retentionBytes)) {
 		return config, refuse(invalidConfig, "%s and %s do nothing on a topic that is only compacted: set %s=compact,delete with them",
 			retentionMs, retentionBytes, cleanupPolicy)
 	}
@@ -114,7 +114,8 @@ func differences(config, base replog.TopicConfig, edits []edit) (d replog.TopicC
 		d.UncleanElection = config.UncleanElection
 	}
 	if *config.Compact != *base.Compact {
-		d.Compact = config.Compact
+		// The limits go with the policy, or one that another request has just set would outlive "delete".
+		d.Compact, d.Retention, d.RetentionBytes = config.Compact, config.Retention, config.RetentionBytes
 	}
 	return d
 }

@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
+	"iter"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -16,25 +18,38 @@ const useDefault = -1
 
 var errRepeated = refuse(invalidRequest, "the request names it more than once")
 
-// tally counts how often each key occurs.
-func tally[T any, K comparable](items []T, key func(T) K) map[K]int {
+// once yields the first item of each key, with errRepeated if there are more.
+func once[T any, K comparable](items []T, key func(T) K) iter.Seq2[T, error] {
 	counts := make(map[K]int, len(items))
 	for _, item := range items {
 		counts[key(item)]++
 	}
-	return counts
+	return func(yield func(T, error) bool) {
+		for _, item := range distinct(items, key) {
+			var err error
+			if counts[key(item)] > 1 {
+				err = errRepeated
+			}
+			if !yield(item, err) {
+				return
+			}
+		}
+	}
 }
 
 func (c *call) createTopics(req *kmsg.CreateTopicsRequest, resp *kmsg.CreateTopicsResponse) {
 	ctx, cancel := c.within(req.TimeoutMillis)
 	defer cancel()
-	name := func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }
-	counts := tally(req.Topics, name)
-	for _, asked := range distinct(req.Topics, name) {
+	var refused error
+	if len(req.Topics) > maxCreations {
+		refused = refuse(policyViolation, "a request may create at most %d topics", maxCreations)
+	} else if !c.reserve(len(req.Topics) * settingsBytes()) {
+		return
+	}
+	for asked, err := range once(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
 		answer := kmsg.NewCreateTopicsResponseTopic()
 		answer.Topic = asked.Topic
-		err := errRepeated
-		if counts[asked.Topic] == 1 {
+		if err = cmp.Or(refused, err); err == nil {
 			err = c.createTopic(ctx, asked, req.ValidateOnly, &answer)
 		}
 		answer.ErrorCode, answer.ErrorMessage = explain(err)
@@ -116,11 +131,8 @@ func placementError(err error, change controller.TopicChange) error {
 func (c *call) createPartitions(req *kmsg.CreatePartitionsRequest, resp *kmsg.CreatePartitionsResponse) {
 	ctx, cancel := c.within(req.TimeoutMillis)
 	defer cancel()
-	name := func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }
-	counts := tally(req.Topics, name)
-	for _, asked := range distinct(req.Topics, name) {
-		err := errRepeated
-		if counts[asked.Topic] == 1 {
+	for asked, err := range once(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }) {
+		if err == nil {
 			err = c.growTopic(ctx, asked, req.ValidateOnly)
 		}
 		answer := kmsg.CreatePartitionsResponseTopic{Topic: asked.Topic}
@@ -147,12 +159,16 @@ func (c *call) growTopic(ctx context.Context, asked kmsg.CreatePartitionsRequest
 func (c *call) deleteTopics(req *kmsg.DeleteTopicsRequest, resp *kmsg.DeleteTopicsResponse) {
 	ctx, cancel := c.within(req.TimeoutMillis)
 	defer cancel()
-	for _, name := range distinct(req.TopicNames, itself) {
+	for _, name := range req.TopicNames {
 		req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
 	}
-	for _, asked := range req.Topics {
+	key := func(t kmsg.DeleteTopicsRequestTopic) string { return string(t.TopicID[:]) + text(t.Topic) }
+	for asked, err := range once(req.Topics, key) {
 		answer := kmsg.DeleteTopicsResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID}
-		t := c.doomedTopic(ctx, asked)
+		t := target{err: err}
+		if err == nil {
+			t = c.doomedTopic(ctx, asked)
+		}
 		if t.err == nil {
 			answer.Topic, answer.TopicID = &t.Name, t.ID
 			t.err = c.changeTopic(ctx, controller.TopicChange{Kind: controller.DeleteTopic, Name: t.Name, ID: t.ID})
@@ -199,6 +215,9 @@ func (c *call) deleteRecords(req *kmsg.DeleteRecordsRequest, resp *kmsg.DeleteRe
 // deleteBefore returns the partition's new start.
 func (c *call) deleteBefore(ctx context.Context, t target, p kmsg.DeleteRecordsRequestTopicPartition) (replica.OffsetResult, error) {
 	id, err := t.partition(p.Partition)
+	if err == nil && policyOf(t.Config) == "compact" {
+		err = refuse(policyViolation, "topic %q is only compacted", t.Name)
+	}
 	before := replica.OffsetResult{Offset: p.Offset}
 	if err == nil && p.Offset == latestOffset {
 		before, err = c.broker.Offset(ctx, replica.OffsetRequest{Partition: id, Kind: replica.OffsetEnd})
