@@ -1,17 +1,18 @@
 package transport
 
 import (
-	"errors"
 	"io"
 	"net"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 )
 
+// A Network fails with a socket's errors, by which other protocols' clients decide to try again.
 var (
-	errReset      = errors.New("connection reset by peer")
-	errBrokenPipe = errors.New("broken pipe")
+	errReset      = os.NewSyscallError("socket", syscall.ECONNRESET)
+	errBrokenPipe = os.NewSyscallError("socket", syscall.EPIPE)
 )
 
 // link is a connection on a Network. Its mutex guards both ends.

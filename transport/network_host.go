@@ -94,7 +94,7 @@ func (h *host) Dial(ctx context.Context, addr string) (net.Conn, error) {
 		switch f, l := n.faultOn(r), n.listeners[addr]; {
 		case f.cut:
 		case l == nil:
-			return nil, opError("dial", address(addr), ErrRefused)
+			return nil, opError("dial", address(addr), refusal{})
 		case len(l.backlog) < maxBacklog:
 			n.dials++
 			local := net.JoinHostPort(h.name, strconv.Itoa(n.dials%firstPickedPort))

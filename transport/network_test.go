@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -163,6 +164,20 @@ func TestResetBreaksBothEndsButNotNewConnections(t *testing.T) {
 		p.send(otherDialled, "x")
 		assert.Equal(t, "x", hear(otherAccepted))
 		assert.NoError(t, p.dialError("a"))
+	})
+}
+
+func TestFailuresMatchThoseOfASocket(t *testing.T) {
+	withPair(t, func(t *testing.T, p *pair) {
+		other, _ := p.connect("c")
+		p.Reset("a", "b")
+		_, err := p.a.Read(make([]byte, 1))
+		assert.ErrorIs(t, err, syscall.ECONNRESET)
+		p.Kill("b")
+		assert.Equal(t, "<eof>", hear(other))
+		_, err = other.Write([]byte("x"))
+		assert.ErrorIs(t, err, syscall.EPIPE)
+		assert.ErrorIs(t, p.dialError("a"), errnoRefused)
 	})
 }
 

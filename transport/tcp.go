@@ -42,7 +42,7 @@ func (t tcp) Dial(ctx context.Context, addr string) (net.Conn, error) {
 	case conn != nil:
 		return conn, nil
 	case allRefused(failures):
-		return nil, fmt.Errorf("dial tcp %s: %w", addr, ErrRefused)
+		return nil, fmt.Errorf("dial tcp %s: %w", addr, refusal{})
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("dial tcp %s: %w", addr, ctx.Err())
 	default:

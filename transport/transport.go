@@ -20,3 +20,12 @@ type Transport interface {
 // ErrRefused means that a host is up but nothing listens at the address. It lets a cluster tell a
 // crashed node from a silent one without waiting for a session to time out.
 var ErrRefused = errcode.NewRetriable("refused", "connection refused")
+
+// refusal is ErrRefused, and also the system's error, for callers that know only that.
+type refusal struct{}
+
+func (refusal) Error() string { return ErrRefused.Error() }
+
+func (refusal) Unwrap() error { return ErrRefused }
+
+func (refusal) Is(target error) bool { return target == errnoRefused }
