@@ -82,12 +82,15 @@ func (m *Member) joinRequest(t *term) (req coordinator.JoinRequest, topics []str
 	if m.cfg.Start != (consume.Start{}) {
 		subscription.UserData = m.first.encode(m.topics)
 	}
-	metadata := subscription.Encode()
 	req = coordinator.JoinRequest{
 		Membership: m.standing.who, RequireMemberID: true, ClientID: clientID, ProtocolType: memberdata.ProtocolType,
 		SessionTimeout: m.cfg.SessionTimeout, RebalanceTimeout: m.rebalanceTimeout(),
 	}
 	for _, a := range m.cfg.Assignors {
+		metadata := subscription.Encode()
+		if !a.Cooperative && len(subscription.Owned) == 0 {
+			metadata = subscription.EncodeEager()
+		}
 		req.Protocols = append(req.Protocols, coordinator.Protocol{Name: a.Name, Metadata: metadata})
 	}
 	return req, m.topics, m.cfg.InstanceID != "" && t.ownedFrom < 0

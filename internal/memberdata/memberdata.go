@@ -46,15 +46,23 @@ type Assignment struct {
 
 // Encode returns the subscription's bytes, which are the same for equal subscriptions.
 func (s Subscription) Encode() []byte {
-	b := appendInt32(binary.BigEndian.AppendUint16(nil, version), len(s.Topics))
-	for _, topic := range s.Topics {
-		b = appendString(b, topic)
-	}
-	b = appendInt32(appendPartitions(appendBytes(b, s.UserData), s.Owned), s.Generation)
+	b := appendInt32(appendPartitions(s.encodeStart(version), s.Owned), s.Generation)
 	if s.Rack == "" {
 		return append(b, 0xff, 0xff)
 	}
 	return appendString(b, s.Rack)
+}
+
+// EncodeEager is Encode for an assignor that has no use for what members own. It writes version 0,
+// since a kafka-go member that leads the group fails on any field after the user data.
+func (s Subscription) EncodeEager() []byte { return s.encodeStart(0) }
+
+func (s Subscription) encodeStart(version uint16) []byte {
+	b := appendInt32(binary.BigEndian.AppendUint16(nil, version), len(s.Topics))
+	for _, topic := range s.Topics {
+		b = appendString(b, topic)
+	}
+	return appendBytes(b, s.UserData)
 }
 
 // Encode returns the assignment's bytes.

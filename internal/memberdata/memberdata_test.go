@@ -34,6 +34,11 @@ func TestSubscriptionIsKafkas(t *testing.T) {
 	}
 }
 
+func TestEagerSubscriptionEndsWithItsUserData(t *testing.T) {
+	theirs := kmsg.ConsumerMemberMetadata{Topics: []string{"a", "b"}, UserData: []byte("u")}
+	assert.Equal(t, theirs.AppendTo(nil), subscription.EncodeEager())
+}
+
 func TestAssignmentIsKafkas(t *testing.T) {
 	theirs := kmsg.ConsumerMemberAssignment{Version: 3, Topics: []kmsg.ConsumerMemberAssignmentTopic{
 		{Topic: "a", Partitions: []int32{1}}, {Topic: "b", Partitions: []int32{0, 3}},
