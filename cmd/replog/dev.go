@@ -113,6 +113,9 @@ func (d *devCluster) run(ctx context.Context, a *app) error {
 		if err := awaitReady(ctx, node, d.cfg.Logger); err != nil {
 			return err
 		}
+		if err := awaitKafkaAddrs(ctx, node, kafkaAddrs); err != nil {
+			return err
+		}
 	}
 	err = a.print(fields{"addrs": addrs, "kafka_addrs": kafkaAddrs, "dir": d.dir, "temporary": d.temporary}, func(p page) {
 		p.linef("Three nodes are ready at %s. Ctrl-C stops them.", strings.Join(addrs, ","))

@@ -1,13 +1,20 @@
 package main
 
 import (
+	"cmp"
+	"context"
+	"slices"
+
 	"github.com/spf13/pflag"
 
 	"github.com/replog/replog"
 	"github.com/replog/replog/ext/kafka"
 )
 
-const defaultKafkaAddr = "127.0.0.1:9092"
+const (
+	defaultKafkaAddr = "127.0.0.1:9092"
+	kafkaEndpoint    = "kafka"
+)
 
 type kafkaFlags struct{ addr, advertiseAddr string }
 
@@ -25,9 +32,32 @@ func (k kafkaFlags) validate() error {
 
 // serve returns the advertised address. The server stops with the node.
 func (k kafkaFlags) serve(node *replog.Node, cfg replog.Config) (string, error) {
-	server, err := kafka.Serve(node, kafka.Config{Addr: k.addr, AdvertiseAddr: k.advertiseAddr, Transport: cfg.Transport, Logger: cfg.Logger})
+	server, err := kafka.Serve(node, kafka.Config{Name: kafkaEndpoint, Addr: k.addr, AdvertiseAddr: k.advertiseAddr, Transport: cfg.Transport, Logger: cfg.Logger})
 	if err != nil {
 		return "", err
 	}
 	return server.Addr(), nil
+}
+
+// awaitKafkaAddrs waits until a node tells its Kafka clients of these brokers, in the order of their IDs.
+func awaitKafkaAddrs(ctx context.Context, node *replog.Node, addrs []string) error {
+	for {
+		image, changed := node.Broker().Metadata()
+		var known []string
+		for _, other := range image.Nodes() {
+			if other.Live {
+				known = append(known, other.Endpoints[kafkaEndpoint])
+			}
+		}
+		if len(known) >= len(addrs) && slices.Equal(known[:len(addrs)], addrs) {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-node.Done():
+			return cmp.Or(node.Err(), replog.ErrClosed)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
