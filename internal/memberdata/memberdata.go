@@ -105,7 +105,7 @@ func DecodeSubscription(data []byte) (Subscription, error) {
 		s.Topics = append(s.Topics, r.string())
 	}
 	s.UserData = r.take(int(r.int32()))
-	if v >= 1 {
+	if v > 1 || v == 1 && len(r.rest) > 0 { // kafka-go says 1, and writes 0.
 		s.Owned = r.partitions()
 	}
 	if v >= 2 {

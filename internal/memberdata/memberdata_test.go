@@ -39,6 +39,14 @@ func TestEagerSubscriptionEndsWithItsUserData(t *testing.T) {
 	assert.Equal(t, theirs.AppendTo(nil), subscription.EncodeEager())
 }
 
+func TestVersionOneMayLackTheOwnedPartitions(t *testing.T) {
+	data := subscription.EncodeEager()
+	data[1] = 1
+	got, err := memberdata.DecodeSubscription(data)
+	require.NoError(t, err)
+	assert.Equal(t, subscription.Topics, got.Topics)
+}
+
 func TestAssignmentIsKafkas(t *testing.T) {
 	theirs := kmsg.ConsumerMemberAssignment{Version: 3, Topics: []kmsg.ConsumerMemberAssignmentTopic{
 		{Topic: "a", Partitions: []int32{1}}, {Topic: "b", Partitions: []int32{0, 3}},
