@@ -142,7 +142,7 @@ func (c *call) begin() {
 
 func (c *call) answer() error {
 	resp, err := c.respond()
-	if resp == nil {
+	if resp == nil || err != nil { // A call that was cut short may have left half an answer.
 		return err
 	}
 	return c.reply(resp)

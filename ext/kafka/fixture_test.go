@@ -50,7 +50,7 @@ func onThree(t *testing.T, test func(*testing.T, *fixture)) { setup{nodes: 3}.ru
 
 func (f *fixture) create(name string, cfg replog.TopicConfig, replicas ...[]replog.NodeID) {
 	f.t.Helper()
-	require.NoError(f.t, f.Client().CreateTopicOn(f.t.Context(), name, cfg, replicas))
+	require.NoError(f.t, f.Node(1).Client().CreateTopicOn(f.t.Context(), name, cfg, replicas))
 	synctest.Wait()
 }
 

@@ -23,7 +23,7 @@ const (
 // while it holds decoding, so no two requests can wait for each other.
 type memory struct {
 	frames   pool // requests as they were sent
-	decoding pool // their bytes other than records, while they are decoded: kmsg can make 100 of one
+	decoding pool // their bytes other than records, while they are decoded: kmsg can make 200 of one
 	requests pool // requests as decoded
 	surveys  pool // turns to gather a reply that may list a whole group or cluster
 	replies  pool // replies, from before they are gathered until they are sent

@@ -2,7 +2,10 @@ package kafka_test
 
 import (
 	"fmt"
+	"log/slog"
+	"net"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -167,5 +170,34 @@ func TestServeRefusesWhatCannotWork(t *testing.T) {
 		require.Error(t, err, "a server ends with its node")
 		_, err = kafka.Serve(node, cfg)
 		require.ErrorIs(t, err, replog.ErrClosed)
+	})
+}
+
+// wildcard is a transport whose listeners claim to be on all interfaces.
+type (
+	wildcard         struct{ transport.Transport }
+	wildcardListener struct{ net.Listener }
+)
+
+func (w wildcard) Listen(addr string) (net.Listener, error) {
+	l, err := w.Transport.Listen(addr)
+	return wildcardListener{l}, err
+}
+
+func (wildcardListener) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv6unspecified, Port: 9092} }
+
+func TestAdvertisedAddressDefaultsToTheEndpointOrTheNodesHost(t *testing.T) {
+	configured := func(cfg *replog.Config) { cfg.Endpoints = map[string]string{"public": "kafka.example:1"} }
+	setup{nodes: 1, node: configured}.run(t, func(t *testing.T, f *fixture) {
+		for name, want := range map[string]string{"public": "kafka.example:1", "other": "node1:9092"} {
+			var logged strings.Builder
+			s, err := kafka.Serve(f.Node(1), kafka.Config{
+				Name: name, Addr: "a:1", Transport: wildcard{transport.NewNetwork().Host("a")}, Logger: slog.New(slog.NewTextHandler(&logged, nil)),
+			})
+			require.NoError(t, err)
+			assert.Equal(t, want, s.Addr())
+			require.NoError(t, s.Close())
+			assert.Contains(t, logged.String(), "no TLS")
+		}
 	})
 }
