@@ -4,6 +4,7 @@ package orders
 
 import (
 	"context"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -34,7 +35,13 @@ func (s *Shop) Ship(ctx context.Context) (orders []string, err error) {
 	for record := range fetches.RecordsAll() {
 		orders = append(orders, string(record.Value))
 	}
-	return orders, fetches.Err()
+	for _, failure := range fetches.Errors() {
+		// A client that has lost its group's coordinator says so, and joins again by itself.
+		if _, rejoins := errors.AsType[*kgo.ErrGroupSession](failure.Err); !rejoins {
+			return orders, failure.Err
+		}
+	}
+	return orders, nil
 }
 
 // Close leaves the group.

@@ -89,7 +89,6 @@ func TestKafkaGoAdministers(t *testing.T) {
 	m := f.consumed()
 	assert.Equal(t, group, try(admin().ListGroups(f.ctx, &kafkago.ListGroupsRequest{})).must(t).Groups[0].GroupID)
 	m.stop()
-	f.settings.assignor = "range"
 	m = f.join(kafkaGo)
 	f.awaitMembers(1)
 	described := try(admin().DescribeGroups(f.ctx, &kafkago.DescribeGroupsRequest{GroupIDs: []string{group}})).must(t).Groups[0]

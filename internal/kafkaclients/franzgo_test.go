@@ -3,6 +3,7 @@ package kafkaclients_test
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"testing"
 	"time"
@@ -88,8 +89,10 @@ func franzConsume(ctx context.Context, s settings, deliver func(record)) error {
 	defer c.Close()
 	for {
 		fetches := c.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
-			return unlessEnded(ctx, err)
+		for _, failure := range fetches.Errors() {
+			if _, rejoins := errors.AsType[*kgo.ErrGroupSession](failure.Err); !rejoins {
+				return unlessEnded(ctx, failure.Err)
+			}
 		}
 		for r := range fetches.RecordsAll() {
 			deliver(newRecord(r.Key, r.Value, r.Timestamp, r.Headers, func(h kgo.RecordHeader) (string, []byte) { return h.Key, h.Value }))

@@ -23,8 +23,8 @@ func TestSharesAGroupWithANativeConsumer(t *testing.T) {
 					return records
 				}
 				leader := f.join(c)
+				f.awaitMembers(1)
 				for _, newcomer := range []client{f.nativeClient(), c} {
-					f.awaitMembers(1)
 					f.awaitCommits()
 					follower := f.join(newcomer)
 					assert.Equal(t, assignor, f.awaitMembers(2).Assignor)
@@ -33,6 +33,7 @@ func TestSharesAGroupWithANativeConsumer(t *testing.T) {
 					}
 					leader.stop()
 					leader = follower
+					f.awaitMembers(1) // What a client delivers during a rebalance, it may deliver again.
 					f.expect(produce(), leader)
 				}
 			})
