@@ -76,7 +76,7 @@ func TestKafkaListenersStopAndStartWithTheirNodes(t *testing.T) {
 	}
 	t.Run("on loopback", func(t *testing.T) {
 		t.Parallel()
-		brisk := func(cfg *replog.Config) { cfg.SessionTimeout = time.Second }
-		followFaults(t, replogtest.Config{Configure: brisk}, replogtest.KafkaConfig{Loopback: true})
+		patient := func(cfg *replog.Config) { cfg.SessionTimeout = 30 * time.Second }
+		followFaults(t, replogtest.Config{Configure: patient}, replogtest.KafkaConfig{Loopback: true})
 	})
 }

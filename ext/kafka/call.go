@@ -202,10 +202,11 @@ func (c *call) reply(resp kmsg.Response) error {
 	}
 	frame := appendReply(c.memory.buffer(f.bytes + (f.entries+1)*encodedEntryBytes)[:0], c.correlation, resp)
 	defer c.memory.recycle(frame)
-	// A client that is slow to read holds nothing but these bytes.
+	// A client that is slow to read holds nothing but these bytes. Those that a call did not foresee
+	// repeat the request's own words, and stay in its grant.
 	c.request, c.frame, c.finish = nil, nil, nil
 	c.frameGrant.release()
-	c.requestGrant.release()
+	c.requestGrant.shrink(max(len(frame)-int(c.replyGrant.size), 0))
 	c.surveyGrant.release()
 	c.replyGrant.shrink(cap(frame))
 	return c.write(c.ctx, frame)

@@ -1,6 +1,7 @@
 package kafka_test
 
 import (
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
@@ -59,6 +60,17 @@ func TestStalledReaderIsDroppedAndHoldsUpOnlyLargeReplies(t *testing.T) {
 	})
 }
 
+func TestUnreadEchoOfARequestStaysInABudget(t *testing.T) {
+	onOne(t, func(t *testing.T, f *fixture) {
+		s := f.tight()
+		stalled := s.dial()
+		for range 3 { // more than the network holds
+			stalled.send(metadata(strings.Repeat("x", 1400<<10)))
+		}
+		assert.Equal(t, []string{"requests"}, s.inUse())
+	})
+}
+
 func TestFloodLargerThanTheBudgetsIsServedInTurn(t *testing.T) {
 	onThree(t, func(t *testing.T, f *fixture) {
 		s := f.tight()
@@ -84,10 +96,9 @@ func TestFloodLargerThanTheBudgetsIsServedInTurn(t *testing.T) {
 
 func TestDecompressionBombIsRefused(t *testing.T) {
 	onOne(t, func(t *testing.T, f *fixture) {
-		// A zstd frame whose blocks each repeat one byte 128 Ki times.
-		bomb := slices.Concat([]byte("\x28\xb5\x2f\xfd\x00\x38"), slices.Repeat([]byte("\x02\x00\x10\x00"), 8<<10), []byte("\x03\x00\x10\x00"))
+		bomb := binary.AppendUvarint(nil, 1<<30) // how a snappy block states its size
 		c := f.tight().dial()
-		c.expect("MESSAGE_TOO_LARGE", produce("orders", 0, edited(t, batchOf("a"), func(b *kmsg.RecordBatch) { b.Attributes, b.Records = int16(log.Zstd), bomb })))
+		c.expect("MESSAGE_TOO_LARGE", produce("orders", 0, edited(t, batchOf("a"), func(b *kmsg.RecordBatch) { b.Attributes, b.Records = int16(log.Snappy), bomb })))
 		assert.Zero(t, c.produced(produce("orders", 0, batchOf("a"))).BaseOffset)
 	})
 }
