@@ -128,14 +128,6 @@ func (b *Broker) Fetch(ctx context.Context, req replica.FetchRequest) ([]replica
 	return results, err
 }
 
-// AwaitFetch waits as Fetch would and reads nothing, as [replica.Manager.AwaitFetch] describes.
-func (b *Broker) AwaitFetch(ctx context.Context, req replica.FetchRequest) error {
-	if b.closed.Load() {
-		return b.node.closedError()
-	}
-	return b.node.replicas.AwaitFetch(ctx, req)
-}
-
 // Offset looks up an offset, as [replica.Manager.Offset] describes.
 func (b *Broker) Offset(ctx context.Context, req replica.OffsetRequest) (replica.OffsetResult, error) {
 	if b.closed.Load() {

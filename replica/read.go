@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/replog/replog/internal/errcode"
@@ -22,43 +21,14 @@ const (
 // Fetch reads committed batches from partitions that this node leads. It returns one result for
 // each partition of req, in the same order, and fails as a whole only if ctx ends or req is invalid.
 func (m *Manager) Fetch(ctx context.Context, req FetchRequest) ([]FetchResult, error) {
-	var results []FetchResult
-	err := m.poll(ctx, req, func() (bool, error) {
-		if results == nil {
-			results = make([]FetchResult, len(req.Partitions))
-		}
-		return m.readAll(ctx, req, results)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return results, nil
-}
-
-// AwaitFetch waits as Fetch would, and reads nothing. A server can thus set memory aside after the
-// wait, and then Fetch with no MaxWait. It fails only if ctx ends or req is invalid.
-func (m *Manager) AwaitFetch(ctx context.Context, req FetchRequest) error {
-	return m.poll(ctx, req, func() (bool, error) { return slices.ContainsFunc(req.Partitions, m.hasNews), nil })
-}
-
-func (m *Manager) hasNews(want FetchPartition) bool {
-	p, err := m.partition(want.Partition)
-	if err != nil {
-		return true
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	_, result := p.locate(want)
-	return result.Err != nil || result.Fork != nil || want.Offset < result.HighWatermark
-}
-
-// poll calls look, and again at each change of req's partitions, until it has news or MaxWait is over.
-func (m *Manager) poll(ctx context.Context, req FetchRequest, look func() (news bool, err error)) error {
 	if len(req.Partitions) > MaxPartitions {
-		return errcode.Invalid("a fetch names %d partitions, the limit is %d", len(req.Partitions), MaxPartitions)
+		return nil, errcode.Invalid("a fetch names %d partitions, the limit is %d", len(req.Partitions), MaxPartitions)
 	}
-	if news, err := look(); err != nil || news || req.MaxWait <= 0 {
-		return err
+	results := make([]FetchResult, len(req.Partitions))
+	if news, err := m.readAll(ctx, req, results); err != nil {
+		return nil, err
+	} else if news || req.MaxWait <= 0 {
+		return results, nil
 	}
 
 	wake := make(chan struct{}, 1)
@@ -71,15 +41,17 @@ func (m *Manager) poll(ctx context.Context, req FetchRequest, look func() (news 
 	timeout := time.NewTimer(min(req.MaxWait, maxFetchWait))
 	defer timeout.Stop()
 	for {
-		if news, err := look(); err != nil || news {
-			return err
+		if news, err := m.readAll(ctx, req, results); err != nil {
+			return nil, err
+		} else if news {
+			return results, nil
 		}
 		select {
 		case <-wake:
 		case <-timeout.C:
-			return nil
+			return results, nil
 		case <-ctx.Done():
-			return ctx.Err()
+			return nil, ctx.Err()
 		}
 	}
 }

@@ -10,13 +10,14 @@ import (
 	"github.com/replog/replog/log"
 )
 
-func TestAwaitFetchWaitsForNewsAndReadsNothing(t *testing.T) {
+func TestWaitOnlyFetchWaitsForNewsAndNeedsNoDisk(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.commit(nodeA, "a")
 		waited := func(node NodeID, offset int64) time.Duration {
 			start := time.Now()
-			req := FetchRequest{Partitions: []FetchPartition{{Partition: r.id, Offset: offset}}, MaxWait: time.Second}
-			require.NoError(t, r.managers[node].AwaitFetch(t.Context(), req))
+			req := FetchRequest{Partitions: []FetchPartition{{Partition: r.id, Offset: offset}}, MaxWait: time.Second, WaitOnly: true}
+			_, err := r.managers[node].Fetch(t.Context(), req)
+			require.NoError(t, err)
 			return time.Since(start)
 		}
 		require.Equal(t, time.Second, waited(nodeA, 1))
