@@ -32,7 +32,8 @@ func (j *judge) checkPartitionsRemain() {
 	logs := j.finalByName()
 	for _, s := range j.Sends {
 		found := logs[Partition{Topic: s.Topic, Index: s.Partition}] != nil
-		if len(logs) > 0 && !found && s.Outcome == Written && s.Durable && !j.Topics[s.Topic].Recreated {
+		remains := !j.Topics[s.Topic].Recreated || j.final[Partition{Topic: s.Topic, TopicID: s.TopicID}] != nil
+		if len(logs) > 0 && !found && s.Outcome == Written && s.Durable && remains {
 			j.reportf("acknowledged-missing", "%s was acknowledged in partition %d of %s, which does not exist", s.ID, s.Partition, s.Topic)
 		}
 	}
@@ -57,7 +58,8 @@ func (e *evidence) promised() iter.Seq2[*Send, *Log] {
 			if s.Outcome != Written || !s.Durable || topic.MayFork || final == nil {
 				continue
 			}
-			if since, ok := arrived[producerOf{s.Producer, s.Topic}]; topic.Recreated && (!ok || s.Began < since) {
+			since, ok := arrived[producerOf{s.Producer, s.Topic}]
+			if topic.Recreated && s.TopicID != final.Partition.TopicID && (!ok || s.Began < since) {
 				continue
 			}
 			if !yield(s, final) {

@@ -10,7 +10,7 @@ func (j *judge) checkGroupProgress() {
 		replayUntil := func(tick Tick) {
 			for ; len(processed) > 0 && processed[0].At <= tick; processed = processed[1:] {
 				p := processed[0]
-				if skipped, ok := f.skippedBefore(p.Partition, p.Offset); ok {
+				if skipped, ok := f.skippedBefore(p.Partition, p.Offset, p.At); ok {
 					j.reportf("group-skipped", "%s processed offset %d, and nobody had processed %s", p.Member, p.Offset, skipped)
 				}
 				f.next[p.Partition] = max(f.next[p.Partition], p.Offset+1)
@@ -19,7 +19,7 @@ func (j *judge) checkGroupProgress() {
 		for _, audit := range g.Audits {
 			replayUntil(audit.Ended)
 			for p, next := range audit.Next {
-				if skipped, ok := f.skippedBefore(p, next); ok {
+				if skipped, ok := f.skippedBefore(p, next, audit.Ended); ok {
 					j.reportf("committed-unprocessed", "group %s committed %d, and nobody had processed %s", name, next, skipped)
 				}
 			}
@@ -36,8 +36,11 @@ type frontier struct {
 	next map[Partition]int64
 }
 
-func (f frontier) skippedBefore(p Partition, offset int64) (place, bool) {
-	for at := (place{p, max(f.next[p], f.deletable(p))}); at.offset < offset; at.offset++ {
+func (f frontier) skippedBefore(p Partition, offset int64, by Tick) (place, bool) {
+	if offset <= f.next[p] {
+		return place{}, false
+	}
+	for at := (place{p, max(f.next[p], f.deletable(p, by))}); at.offset < offset; at.offset++ {
 		if !f.passable(at) {
 			return at, true
 		}

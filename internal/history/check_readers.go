@@ -44,7 +44,7 @@ func (j *judge) deliver(c *cursor, r Read) {
 	case r.Partition.TopicID:
 	case replica.TopicID{}:
 		// Earliest is wherever the partition starts by then.
-		c.next = max(c.next, min(r.Offset, j.deletable(r.Partition)))
+		c.next = max(c.next, min(r.Offset, j.deletable(r.Partition, r.At)))
 	default:
 		j.reportf("reader-not-told", "%s went from %s to %s without being told", c.reader, c.partition, r.Partition)
 		c.next, c.believed = 0, nil
@@ -67,7 +67,7 @@ func (j *judge) jump(c *cursor, r Read) {
 	switch {
 	case r.Kind == Fork && !topic.MayFork:
 		j.reportf("fork", "%s was told that %s forked at %d, having reached %d", c.reader, c.partition, r.Offset, c.next)
-	case r.Kind == Gap && !j.mayStartAt(r.Partition, r.Offset):
+	case r.Kind == Gap && !j.mayStartAt(r.Partition, r.Offset, r.At):
 		j.reportf("deleted-unasked", "%s was told that %s starts at %d", c.reader, c.partition, r.Offset)
 	case r.Kind == Recreated && !topic.Recreated:
 		j.reportf("deleted-unasked", "%s was told that the topic of %s was recreated", c.reader, c.partition)
@@ -80,8 +80,8 @@ func (j *judge) jump(c *cursor, r Read) {
 }
 
 // mayStartAt goes by the partition's name alone.
-func (e *evidence) mayStartAt(p Partition, start int64) bool {
-	return e.Topics[p.Topic].Expires || slices.ContainsFunc(e.Trims, func(t Trim) bool {
+func (e *evidence) mayStartAt(p Partition, start int64, by Tick) bool {
+	return start <= e.expirable(p, by) || slices.ContainsFunc(e.Trims, func(t Trim) bool {
 		return t.Partition.Topic == p.Topic && t.Partition.Index == p.Index && t.Before >= start
 	})
 }

@@ -1,6 +1,6 @@
 package history
 
-// checkStarts requires a log to start no later than was asked for, and no earlier than was confirmed.
+// checkStarts requires a log to start no later than was asked for or retention allows, and no earlier than was confirmed.
 func (j *judge) checkStarts() {
 	for _, final := range j.Final {
 		j.checkStart(finalRead, final)
@@ -11,7 +11,7 @@ func (j *judge) checkStarts() {
 }
 
 func (j *judge) checkStart(witness string, l Log) {
-	if limit := j.deletable(l.Partition); l.Start > limit {
+	if limit := j.deletable(l.Partition, j.lastTick()); l.Start > limit {
 		j.reportf("deleted-unasked", "%s of %s starts at %d, and nothing from %d on was to be deleted", witness, l.Partition, l.Start, limit)
 	}
 	for _, t := range j.Trims {

@@ -3,6 +3,7 @@ package history_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -158,7 +159,56 @@ func TestRecordsAreDeletedOnlyWhenAskedAndForGood(t *testing.T) {
 		breaks("unasked on a replica", func(s story) { startAt2(&s.Replicas[0].Log) }, "deleted-unasked"),
 		breaks("undone on a replica", func(s story) { startAt2(&s.trim(true).Final[0]) }, "deletion-undone"),
 		allowed("asked for", func(s story) { startAt2(&s.trim(false).Final[0]) }),
-		allowed("expired", func(s story) { startAt2(&s.topic(history.Topic{Expires: true}).Final[0]) }),
+	)
+}
+
+// limited gives each tick a second and each record 100 bytes. The history ends at tick 40.
+func (s story) limited(t history.Topic) story {
+	for i := range int64(40) {
+		s.Times = append(s.Times, time.Unix(i+1, 0))
+	}
+	for i := range s.Sends {
+		s.Sends[i].Bytes = 100
+	}
+	for i := range s.Readers["r"] {
+		s.Readers["r"][i].At = 10
+	}
+	return s.topic(t)
+}
+
+func TestRecordsOutliveTheRetentionTime(t *testing.T) {
+	// The second record is sent at tick 3.
+	kept := func(s story, seconds time.Duration) story {
+		return s.limited(history.Topic{Retention: seconds * time.Second})
+	}
+	gap := func(s story) {
+		s.Readers["r"] = []history.Read{{Kind: history.Gap, Partition: named, Entry: history.Entry{Offset: 2}, At: 10}}
+	}
+	judge(t,
+		allowed("expired", func(s story) { startAt2(&kept(s, 37).Final[0]) }),
+		breaks("too young", func(s story) { startAt2(&kept(s, 38).Final[0]) }, "deleted-unasked"),
+		breaks("too young and never read", func(s story) { startAt2(&kept(s, 38).unread().Final[0]) }, "deleted-unasked"),
+		allowed("expired before a reader came", func(s story) { gap(kept(s, 7)) }),
+		breaks("too young when a reader missed it", func(s story) { gap(kept(s, 8)) }, "deleted-unasked"),
+		breaks("too young when a reader began after it", func(s story) { kept(s, 10).skipRead(0) }, "reader-skipped"),
+		allowed("expired before a group came", func(s story) { kept(s, 19).group().Processed = s.group().Processed[2:] }),
+		breaks("too young when a group passed it", func(s story) { kept(s, 20).group().Processed = s.group().Processed[2:] }, "group-skipped"),
+	)
+}
+
+func TestRecordsStayUntilLaterOnesFillTheSizeLimit(t *testing.T) {
+	cut := func(s story, limit int64) story {
+		startAt2(&s.limited(history.Topic{RetentionBytes: limit}).Final[0])
+		return s
+	}
+	another := func(s story, outcome history.Outcome) {
+		s.Sends = append(s.Sends, history.Send{Topic: "t", Record: history.Record{ID: "e"}, Bytes: 100, Began: 9, Outcome: outcome})
+	}
+	judge(t,
+		allowed("filled", func(s story) { cut(s, 200) }),
+		breaks("not filled", func(s story) { cut(s, 201) }, "deleted-unasked"),
+		allowed("filled by a record that nobody saw", func(s story) { another(cut(s, 201), history.Unknown) }),
+		breaks("not filled by a refused one", func(s story) { another(cut(s, 201), history.Refused) }, "deleted-unasked"),
 	)
 }
 
@@ -185,6 +235,16 @@ func TestARecreatedTopicBeginsEmptyAndThenKeepsItsRecords(t *testing.T) {
 		breaks("old data", func(s story) { s.topic(recreated).Successors = map[replica.TopicID]history.Tick{partition.TopicID: 3} }, "old-data"),
 		breaks("lost from the new topic", func(s story) { s.topic(recreated).unread().loseTail() }, "acknowledged-missing"),
 		allowed("gone with the old topic", func(s story) { s.topic(recreated).unread().Final[0] = history.Log{Partition: partition} }),
+		breaks("all lost from the new topic", func(s story) {
+			s.topic(recreated).unread().Final[0], s.Sends[3].TopicID = history.Log{Partition: partition}, partition.TopicID
+		}, "acknowledged-missing"),
+		breaks("lost with a partition of the new topic", func(s story) {
+			s.topic(recreated).unread().loseTail()
+			s.Sends[3].TopicID, s.Sends[3].Partition = partition.TopicID, 1
+		}, "acknowledged-missing"),
+		allowed("sent while a node knew only the old topic", func(s story) {
+			s.topic(recreated).unread().Final[0], s.Sends[3].TopicID = history.Log{Partition: partition}, deleted.TopicID
+		}),
 		breaks("reader not told", moveOver, "reader-not-told"),
 		allowed("reader told", func(s story) {
 			moveOver(s)

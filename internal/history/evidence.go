@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 )
 
@@ -25,6 +24,8 @@ type evidence struct {
 	unseenTombstones map[topicKey]bool
 	// trimmed holds the highest start that was asked for.
 	trimmed map[Partition]int64
+	// expiring holds, by name, what was sent to each topic that has a limit.
+	expiring map[string][]placement
 }
 
 type place struct {
@@ -61,6 +62,7 @@ func gather(h *History) *evidence {
 	e.gatherLogs()
 	e.gatherReads()
 	e.gatherKeys()
+	e.gatherExpiring()
 	return e
 }
 
@@ -126,12 +128,9 @@ func (e *evidence) gatherKeys() {
 	}
 }
 
-// deletable returns the offset below which a partition's records may have been deleted on purpose.
-func (e *evidence) deletable(p Partition) int64 {
-	if e.Topics[p.Topic].Expires {
-		return math.MaxInt64
-	}
-	return e.trimmed[p]
+// deletable returns the offset below which a partition's records may have been deleted on purpose by a tick.
+func (e *evidence) deletable(p Partition, by Tick) int64 {
+	return max(e.trimmed[p], e.expirable(p, by))
 }
 
 // compactable reports whether compaction may have removed a record.

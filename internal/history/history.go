@@ -2,6 +2,7 @@ package history
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/replog/replog/replica"
 )
@@ -10,6 +11,8 @@ import (
 type History struct {
 	// Topics holds, by name, what each topic's settings allow.
 	Topics map[string]Topic
+	// Times holds the time of each tick, the first at index 0. Only topics that expire need it.
+	Times []time.Time
 	// Sends is in the order in which they began.
 	Sends []Send
 	// Trims are the calls of DeleteRecords.
@@ -40,8 +43,10 @@ type Tick int64
 type Topic struct {
 	// Compacted topics lose superseded records and old tombstones.
 	Compacted bool
-	// Expires is set if retention may move the start at any time.
-	Expires bool
+	// Retention and RetentionBytes are the topic's limits, or 0. One that has either must neither fork
+	// nor be recreated.
+	Retention      time.Duration
+	RetentionBytes int64
 	// MayFork is set if the topic allows unclean elections, or syncs in the background where power may fail.
 	MayFork bool
 	// Recreated is set if the topic may be deleted and created again.
@@ -89,6 +94,11 @@ func (o Outcome) String() string { return [...]string{"outcome unknown", "writte
 type Send struct {
 	Producer, Topic string
 	Record
+	// Bytes is the most that the record can take in a log.
+	Bytes int64
+	// TopicID, unless it is zero, is a topic of that name that every node had heard of before the send
+	// began. No earlier one can have taken the record.
+	TopicID replica.TopicID
 	// Durable is set for acks=all.
 	Durable bool
 	// Ended is 0 until the send has ended.
@@ -124,6 +134,7 @@ type Read struct {
 	Kind      ReadKind
 	Partition Partition
 	Entry
+	At Tick
 }
 
 // Group is what the members of a group did, none of whom ever seeks or commits backwards.

@@ -21,9 +21,6 @@ func faults() []fault {
 	return []fault{
 		{"stop", (*run).stopNode},
 		{"kill", (*run).killNode},
-		{"power off", func(r *run, n *node) bool { return r.blackout(n) }},
-		{"power off two", func(r *run, n *node) bool { return r.blackout(n, r.other(n)) }},
-		{"power off all", func(r *run, _ *node) bool { return r.blackout(r.nodes...) }},
 		{"slow disk", func(r *run, n *node) bool {
 			return r.harmDisk(n, replogtest.DiskFault{Delay: upTo(r.random, 4*r.plan.lag)})
 		}},
@@ -32,7 +29,6 @@ func faults() []fault {
 			return r.harmDisk(n, replogtest.DiskFault{Delay: 4 * r.plan.lag, Full: true})
 		}},
 		{"nearly full disk", (*run).limitDisk},
-		{"failing disk", func(r *run, n *node) bool { return r.harmDisk(n, replogtest.DiskFault{Failing: true}) }},
 		{"isolate", network(func(r *run, n *node) { r.cluster.Isolate(n.id) })},
 		{"cut", network(func(r *run, n *node) { r.onSomeRoutes(n, "cut", r.cluster.Cut) })},
 		{"lose replies", network(func(r *run, n *node) { r.onSomeRoutes(n, "muted", r.cluster.Mute) })},
@@ -42,6 +38,17 @@ func faults() []fault {
 		{"isolate a client", network(func(r *run, _ *node) { r.cluster.IsolateClient(pick(r.random, r.work.Clients()...)) })},
 		{"lose a client's replies", network(func(r *run, _ *node) { r.cluster.DropReplies(pick(r.random, r.work.Clients()...)) })},
 		{"expire session", (*run).expireSession},
+	}
+}
+
+// powerFaults returns those that lose unsynced writes, which the budget allows at any time too. A
+// machine whose disk has failed is rebooted.
+func powerFaults() []fault {
+	return []fault{
+		{"power off", func(r *run, n *node) bool { return r.blackout(n) }},
+		{"power off two", func(r *run, n *node) bool { return r.blackout(n, r.other(n)) }},
+		{"power off all", func(r *run, _ *node) bool { return r.blackout(r.nodes...) }},
+		{"failing disk", func(r *run, n *node) bool { return r.harmDisk(n, replogtest.DiskFault{Failing: true}) }},
 	}
 }
 

@@ -3,6 +3,7 @@ package simulation
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,7 +50,7 @@ func Kinds() []string {
 	kinds := append(loggedOutcomes(), elected, shrankISR, stoppedItself, refusedToStart,
 		leftEligible, leftDoubtful, truncated, compacted, processed, staleCommit, recreated,
 		sendKind(history.Written), sendKind(history.Refused), sendKind(history.Unknown))
-	for _, f := range append(faults(), damagingFaults()...) {
+	for _, f := range slices.Concat(faults(), powerFaults(), damagingFaults()) {
 		kinds = append(kinds, f.name)
 	}
 	for _, a := range aims() {

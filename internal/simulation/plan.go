@@ -22,8 +22,10 @@ type plan struct {
 
 	// diskLoss allows faults that destroy synced data. Without it topics may have fewer copies.
 	diskLoss bool
-	strikes  int
-	pause    time.Duration // the longest between two strikes
+	// powerLoss allows faults that destroy unsynced data. Without it background sync must lose nothing.
+	powerLoss bool
+	strikes   int
+	pause     time.Duration // the longest between two strikes
 	// Each seed leaves out many kinds, so that the others meet more often.
 	faults []fault
 	aims   []aim
@@ -38,8 +40,12 @@ func newPlan(random *rand.Rand) plan {
 		latency:  pick(random, 0, 0, time.Millisecond),
 		diskLoss: random.IntN(3) > 0,
 		strikes:  8 + random.IntN(16),
-		faults:   subset(random, faults()),
 		aims:     subset(random, aims()),
+	}
+	if p.powerLoss = p.diskLoss || random.IntN(2) == 0; p.powerLoss {
+		p.faults = subset(random, append(faults(), powerFaults()...))
+	} else {
+		p.faults = subset(random, faults())
 	}
 	if p.diskLoss {
 		p.faults = append(p.faults, subset(random, damagingFaults())...)
@@ -56,8 +62,8 @@ func newPlan(random *rand.Rand) plan {
 }
 
 func (p plan) String() string {
-	return fmt.Sprintf("%d nodes, %d voters, racks %v, directories %v, session %v, lag %v, sync %v, latency %v",
-		p.nodes, p.voters, p.racks, p.dirs, p.session, p.lag, p.syncTime, p.latency)
+	return fmt.Sprintf("%d nodes, %d voters, racks %v, directories %v, session %v, lag %v, sync %v, latency %v, power loss %t",
+		p.nodes, p.voters, p.racks, p.dirs, p.session, p.lag, p.syncTime, p.latency, p.powerLoss)
 }
 
 func (p plan) configure(cfg *replog.Config) {

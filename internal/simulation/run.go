@@ -94,7 +94,7 @@ func (r *run) setUp() {
 	var err error
 	r.work, err = workload.Start(r.t.Context(), workload.Config{
 		Seed: r.seed, Nodes: ids(r.nodes), NewClient: r.cluster.NewClient, Timeline: r.timeline, Pause: r.plan.session / 2,
-		Budget: workload.Budget{PowerLoss: true, DiskLoss: r.plan.diskLoss}, Brokers: r.brokers,
+		Budget: workload.Budget{PowerLoss: r.plan.powerLoss, DiskLoss: r.plan.diskLoss}, Brokers: r.brokers,
 		OnAck: func() {
 			wake.Signal(r.acknowledged)
 			wake.Signal(r.auditor.acknowledged)

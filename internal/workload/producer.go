@@ -9,6 +9,7 @@ import (
 	"github.com/replog/replog"
 	"github.com/replog/replog/internal/backoff"
 	"github.com/replog/replog/internal/history"
+	"github.com/replog/replog/log"
 )
 
 const (
@@ -106,7 +107,10 @@ func (p *producer) begin(t *topic) (replog.Message, func(replog.Position, error)
 	if !record.Tombstone {
 		m.Value = []byte(record.Value)
 	}
-	end := p.w.record.beginSend(history.Send{Producer: p.name, Topic: t.name, Record: record, Durable: p.durable})
+	alone := new(log.Builder).SizeWith(log.Record{Key: m.Key, Value: m.Value, Headers: m.Headers})
+	end := p.w.record.beginSend(history.Send{
+		Producer: p.name, Topic: t.name, TopicID: p.w.knownEverywhere(t), Record: record, Bytes: int64(alone), Durable: p.durable,
+	})
 	return m, func(at replog.Position, err error) {
 		if end(at, err); err == nil && p.durable && p.w.cfg.OnAck != nil {
 			p.w.cfg.OnAck()

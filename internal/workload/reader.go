@@ -114,8 +114,8 @@ func (r *reader) jump(kind history.ReadKind, tp replog.TopicPartition, to int64)
 }
 
 func (r *reader) note(kind history.ReadKind, tp replog.TopicPartition, next replog.Offset, entry history.Entry) {
-	r.w.record.update(func(h *history.History, _ history.Tick) {
-		h.Readers[r.name] = append(h.Readers[r.name], history.Read{Kind: kind, Partition: partitionOf(tp, next.TopicID), Entry: entry})
+	r.w.record.update(func(h *history.History, now history.Tick) {
+		h.Readers[r.name] = append(h.Readers[r.name], history.Read{Kind: kind, Partition: partitionOf(tp, next.TopicID), Entry: entry, At: now})
 	})
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -3,6 +3,7 @@ package workload
 import (
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/replog/replog"
 	"github.com/replog/replog/coordinator"
@@ -17,7 +18,6 @@ type recorder struct {
 	timeline *history.Timeline
 
 	mu      sync.Mutex
-	clock   history.Tick
 	history history.History
 }
 
@@ -36,8 +36,8 @@ func newRecorder(timeline *history.Timeline, topics []*topic) *recorder {
 func (r *recorder) update(change func(h *history.History, now history.Tick)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.clock++
-	change(&r.history, r.clock)
+	r.history.Times = append(r.history.Times, time.Now())
+	change(&r.history, history.Tick(len(r.history.Times)))
 }
 
 func (r *recorder) now() (tick history.Tick) {

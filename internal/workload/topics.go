@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -18,13 +19,19 @@ type topic struct {
 	trimmed bool
 	// partitions is how many it is known to have.
 	partitions atomic.Int32
+	// everywhere holds the last ID that all nodes were seen to have for the name.
+	everywhere atomic.Pointer[replog.TopicID]
 }
 
 // planTopics returns a topic that must keep everything, and one or two that lose records on purpose.
 func planTopics(d dice, cfg Config) []*topic {
 	topics := []*topic{newTopic(d, cfg, "plain")}
 	kinds := []func(dice, Config) *topic{compactedTopic, trimmedTopic, recreatedTopic, looseTopic}
-	for _, i := range d.Perm(len(kinds))[:d.between(1, 2)] {
+	chosen := d.Perm(len(kinds))[:d.between(1, 2)]
+	if loose := len(kinds) - 1; !cfg.Budget.PowerLoss && !slices.Contains(chosen, loose) && d.oneIn(2) {
+		chosen[0] = loose // Only such a run can show that background sync loses nothing.
+	}
+	for _, i := range chosen {
 		topics = append(topics, kinds[i](d, cfg))
 	}
 	return topics
@@ -68,11 +75,11 @@ func trimmedTopic(d dice, cfg Config) *topic {
 	t := newTopic(d, cfg, "trimmed")
 	switch d.IntN(4) {
 	case 0:
-		t.rules.Expires, t.config.RetentionBytes = true, 2<<10
+		t.config.RetentionBytes = 2 << 10
 	case 1:
-		t.rules.Expires, t.config.Retention = true, 2*time.Second
+		t.config.Retention = 2 * time.Second
 	}
-	t.trimmed = true
+	t.trimmed, t.rules.Retention, t.rules.RetentionBytes = true, t.config.Retention, t.config.RetentionBytes
 	return t
 }
 
@@ -88,9 +95,32 @@ func looseTopic(d dice, cfg Config) *topic {
 	if d.oneIn(3) {
 		t.rules.MayFork, t.config.UncleanElection = true, new(true)
 	} else {
-		t.rules.MayFork, t.config.SyncInterval = cfg.Budget.PowerLoss, pick(d, 100*time.Millisecond, 2*time.Second)
+		t.rules.MayFork, t.config.SyncInterval = cfg.Budget.PowerLoss || cfg.Budget.DiskLoss, pick(d, 100*time.Millisecond, 2*time.Second)
 	}
 	return t
+}
+
+// knownEverywhere returns the last topic of a recreated name that every node is known to have heard
+// of, or zero. A confirmed creation is not enough: a leader that is cut off from the controller goes
+// on acknowledging records for the topic before.
+func (w *Workload) knownEverywhere(t *topic) replog.TopicID {
+	if !t.rules.Recreated || w.cfg.Brokers == nil {
+		return replog.TopicID{}
+	}
+	var ids []replog.TopicID
+	for _, b := range w.cfg.Brokers() {
+		image, _ := b.Metadata()
+		if known := image.Topic(t.name); known != nil {
+			ids = append(ids, known.ID)
+		}
+	}
+	if len(ids) == len(w.cfg.Nodes) && len(slices.Compact(ids)) == 1 {
+		t.everywhere.Store(&ids[0])
+	}
+	if id := t.everywhere.Load(); id != nil {
+		return *id
+	}
+	return replog.TopicID{}
 }
 
 func (t *topic) String() string {
