@@ -128,6 +128,7 @@ func listIsWhole(t *trial) {
 }
 
 func limitsHold(t *trial) {
+	t.timeout *= 10 // A store may answer nothing, not even a keep-alive, while it takes these in.
 	se := t.session(t.Store)
 	value := strings.Repeat("v", controller.MaxTxnBytes-len("d/k"))
 	version := t.txn(se, put("d/k", value))
