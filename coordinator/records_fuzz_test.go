@@ -20,7 +20,7 @@ func (b *bench) partition() replica.PartitionID {
 // addRecordSeeds adds what a coordinator writes in the life of a group.
 func addRecordSeeds(f *testing.F) {
 	b := newBench(f, log.NewMemStorage(), "data")
-	for err := error(coordinator.ErrLoading); errors.Is(err, coordinator.ErrLoading); { // Each call waits a while.
+	for err := coordinator.ErrLoading; errors.Is(err, coordinator.ErrLoading); { // Each call waits a while.
 		_, err = b.List(f.Context(), 0)
 	}
 	me := b.join("g")

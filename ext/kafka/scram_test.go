@@ -51,7 +51,7 @@ func TestSCRAMFollowsTheExampleOfRFC7677(t *testing.T) {
 		"no user":         {"n,,n=,r=a"},
 		"no nonce":        {"n,,n=user,r="},
 		"another binding": {"y" + first[1:], final},
-		"no proof":        {first, final[:strings.Index(final, ",p=")]},
+		"no proof":        {first, strings.Split(final, ",p=")[0]},
 		"short proof":     {first, final[:len(final)-4]},
 		"wrong proof":     {first, strings.Replace(final, "dHzb", "dHzc", 1)},
 	} {

@@ -178,8 +178,8 @@ func (s story) limited(t history.Topic) story {
 
 func TestRecordsOutliveTheRetentionTime(t *testing.T) {
 	// The second record is sent at tick 3.
-	kept := func(s story, seconds time.Duration) story {
-		return s.limited(history.Topic{Retention: seconds * time.Second})
+	kept := func(s story, seconds int) story {
+		return s.limited(history.Topic{Retention: time.Duration(seconds) * time.Second})
 	}
 	gap := func(s story) {
 		s.Readers["r"] = []history.Read{{Kind: history.Gap, Partition: named, Entry: history.Entry{Offset: 2}, At: 10}}
@@ -228,7 +228,8 @@ func TestARecreatedTopicBeginsEmptyAndThenKeepsItsRecords(t *testing.T) {
 	recreated := history.Topic{Recreated: true}
 	moveOver := func(s story) {
 		old := history.Send{Topic: "t", Record: history.Record{ID: "old"}}
-		s.topic(recreated).Sends = append(s.Sends, old)
+		s.topic(recreated)
+		s.Sends = append(s.Sends, old)
 		s.Readers["r"] = slices.Insert(s.Readers["r"], 0, history.Read{Partition: deleted, Entry: history.Entry{Record: old.Record}})
 	}
 	judge(t,

@@ -142,7 +142,7 @@ func (r *run) mayHaveFailed(n *node) bool {
 // bury waits for the Start or Stop of a process that was killed.
 func (r *run) bury(n *node) {
 	if n.busy != nil {
-		<-n.busy
+		<-n.busy //nolint:errcheck // It was killed, so how it ended says nothing.
 	}
 	n.busy, n.stopping = nil, false
 }
@@ -199,6 +199,31 @@ func (r *run) replaceIfDecayed(n *node) bool {
 	r.note(n, "gets new disks")
 	r.wipe(n)
 	return true
+}
+
+// replaceAwaitedDisks is for a partition whose other replicas are doubtful. It must wait for one in a
+// directory that its node refuses, since that may be the longest, until an operator gives it up.
+func (r *run) replaceAwaitedDisks() {
+	failed := func(dir replog.DirStats) bool { return dir.State == replog.DirFailed }
+	for _, n := range r.nodes {
+		if n.running != nil && r.budget.damaged[n.id] == decayed && slices.ContainsFunc(n.running.Stats().Dirs, failed) && r.isAwaited(n) {
+			r.kill(n)
+			r.replaceIfDecayed(n)
+			r.startLater(n)
+		}
+	}
+}
+
+func (r *run) isAwaited(n *node) bool {
+	image, _ := n.running.Broker().Metadata()
+	for topic := range image.Topics() {
+		for _, state := range topic.Partitions {
+			if state.Leader == replog.NoNode && (slices.Contains(state.Doubtful, n.id) || slices.Contains(state.Eligible, n.id)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (r *run) startLater(n *node) { r.later(func() { r.start(n) }) }

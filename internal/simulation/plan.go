@@ -35,7 +35,7 @@ func newPlan(random *rand.Rand) plan {
 	p := plan{
 		nodes:    pick(random, 3, 3, 5),
 		dirs:     pick(random, []string{"a"}, []string{"a"}, []string{"a", "b"}),
-		session:  time.Millisecond * pick[time.Duration](random, 300, 300, 500, 500, 500, 500, 1000, 1000, 1000, 3000),
+		session:  time.Duration(pick(random, 300, 300, 500, 500, 500, 500, 1000, 1000, 1000, 3000)) * time.Millisecond,
 		syncTime: pick(random, 0, time.Millisecond, 5*time.Millisecond),
 		latency:  pick(random, 0, 0, time.Millisecond),
 		diskLoss: random.IntN(3) > 0,

@@ -23,6 +23,9 @@ import (
 // healingTime bounds each stage of the recovery once all faults have ended.
 const healingTime = 2 * time.Minute
 
+// operatorDelay is how long a partition waits for a directory that will not open again.
+const operatorDelay = 10 * time.Second
+
 // Result is what a run found.
 type Result struct {
 	Violations []history.Violation
@@ -174,6 +177,8 @@ func (r *run) judge() {
 		defer close(settled)
 		err = r.work.Settle(ctx)
 	}()
+	r.wait(operatorDelay, settled)
+	r.replaceAwaitedDisks()
 	r.wait(2*healingTime, settled) // A decayed node may yet stop, and need its operator.
 	<-settled
 	if err != nil {
