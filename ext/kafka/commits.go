@@ -93,6 +93,9 @@ func (c *call) groupOffsets(req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchRe
 		offsets, err = c.broker.CommittedOffsets(ctx, req.Group)
 		return err
 	}))
+	if resp.ErrorCode == coordinatorNotAvailable { // Many versions of Java's consumer give up on that here.
+		resp.ErrorCode = notCoordinator
+	}
 	committed, all := c.current(offsets)
 	if everything {
 		req.Topics = all

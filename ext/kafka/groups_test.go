@@ -10,7 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/replog/replog"
+	"github.com/replog/replog/coordinator"
 	"github.com/replog/replog/ext/kafka"
+	"github.com/replog/replog/replogtest"
 )
 
 func (c *client) describeGroup(group string) kmsg.DescribeGroupsResponseGroup {
@@ -126,5 +128,47 @@ func TestOffsetsAreSharedWithNativeClientsAndOutliveTheCoordinator(t *testing.T)
 		c.must(me.leave())
 		c.must(&kmsg.DeleteGroupsRequest{Groups: []string{"g"}})
 		assert.EqualValues(t, -1, c.committed("g", "orders"))
+	})
+}
+
+func TestLoadingCoordinatorAnswersAsJavaConsumersExpect(t *testing.T) {
+	onThree(t, func(t *testing.T, f *fixture) {
+		f.Coordinator("g")
+		admin, partition := f.dial(1), coordinator.PartitionFor("g", coordinator.TopicConfig().Partitions)
+		moveTo := func(replicas ...int32) *client {
+			admin.must(with(reassign(coordinator.Topic, replicas...), func(r *kmsg.AlterPartitionAssignmentsRequest) {
+				r.Topics[0].Partitions[0].Partition = partition
+			}))
+			ask(admin, elect(0, coordinator.Topic, partition))
+			require.EqualValues(t, replicas[0], f.Coordinator("g"))
+			return f.coordinator("g")
+		}
+		c := moveTo(1, 2, 3)
+		me := c.found("g")
+		// The next coordinator cannot load until node 3 has the last commit.
+		f.BreakDisk(3, replogtest.DiskFault{Delay: time.Hour})
+		c.send(me.commit("orders", 0, 1))
+		pass(time.Millisecond)
+		c = moveTo(2, 1, 3)
+		c.expect("COORDINATOR_LOAD_IN_PROGRESS", offsetFetch("g", "orders"))
+		c.expect("OK", me.heartbeat())
+		c.expect("REBALANCE_IN_PROGRESS", me.sync())
+		c.expect("COORDINATOR_LOAD_IN_PROGRESS", me.join())
+
+		f.RepairDisk(3)
+		pass(time.Second)
+		c.must(me.heartbeat())
+		assert.EqualValues(t, 1, c.committed("g", "orders"))
+	})
+}
+
+func TestCutOffCoordinatorSendsReadersOfOffsetsElsewhere(t *testing.T) {
+	onThree(t, func(t *testing.T, f *fixture) {
+		c := f.coordinator("g")
+		c.must(outsider("g").commit("orders", 0, 1))
+		f.Isolate(f.Coordinator("g"))
+		pass(time.Minute)
+		c.expect("NOT_COORDINATOR", offsetFetch("g", "orders"))
+		c.at(1).expect("NOT_COORDINATOR", offsetFetch("g", "orders"))
 	})
 }

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"net"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -112,6 +113,8 @@ func (c *call) syncGroup(req *kmsg.SyncGroupRequest, resp *kmsg.SyncGroupRespons
 	if err == nil {
 		resp.MemberAssignment, err = c.broker.SyncGroup(c.present, sync)
 	}
+	// Java's consumer gives up on a SyncGroup that is told of a load. JoinGroup may be.
+	err = coded(err, coordinator.ErrLoading, rebalanceInProgress)
 	// A generation has one protocol, which the member was told when it joined.
 	if resp.ErrorCode = groupCode(err); err == nil {
 		resp.ProtocolType, resp.Protocol = req.ProtocolType, req.Protocol
@@ -128,10 +131,15 @@ func (c *call) atCoordinator(op replog.Operation, group string, do func(context.
 	return do(ctx)
 }
 
+// heartbeat succeeds while the coordinator loads, as Kafka's does: clients do not expect to be told,
+// and every session starts afresh after the load.
 func (c *call) heartbeat(req *kmsg.HeartbeatRequest, resp *kmsg.HeartbeatResponse) {
-	resp.ErrorCode = groupCode(c.atCoordinator(replog.OpRead, req.Group, func(ctx context.Context) error {
+	err := c.atCoordinator(replog.OpRead, req.Group, func(ctx context.Context) error {
 		return c.broker.Heartbeat(ctx, coordinator.HeartbeatRequest{Membership: membership(req.Group, req.MemberID, req.InstanceID, req.Generation)})
-	}))
+	})
+	if !errors.Is(err, coordinator.ErrLoading) {
+		resp.ErrorCode = groupCode(err)
+	}
 }
 
 func (c *call) leaveGroup(req *kmsg.LeaveGroupRequest, resp *kmsg.LeaveGroupResponse) {

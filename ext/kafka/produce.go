@@ -18,6 +18,8 @@ const (
 	magicAt = 16
 	// zstdVersion is the first of Produce whose clients may use that codec.
 	zstdVersion = 7
+	// storageErrorVersion is the first of Produce whose clients know that code.
+	storageErrorVersion = 4
 )
 
 // appended is one partition's part of a Produce.
@@ -141,6 +143,9 @@ func (c *call) settle(ctx context.Context, a appended) {
 	}
 	if a.answer.ErrorCode, a.answer.ErrorMessage = explain(a.err); a.err != nil {
 		a.answer.BaseOffset = -1
+	}
+	if a.answer.ErrorCode == kafkaStorageError && c.version < storageErrorVersion {
+		a.answer.ErrorCode = notLeaderOrFollower
 	}
 	// From the start offset, a forgotten producer learns that it may begin again.
 	if a.err == nil || errors.Is(a.err, log.ErrUnknownProducer) {

@@ -109,7 +109,8 @@ func TestProduceTellsWhetherItMayHaveWritten(t *testing.T) {
 func TestFullDiskIsAStorageError(t *testing.T) {
 	onOne(t, func(t *testing.T, f *fixture) {
 		f.BreakDisk(1, replogtest.DiskFault{Full: true})
-		f.dial(1).expect("KAFKA_STORAGE_ERROR", produce("orders", 0, batchOf("a")))
+		f.dial(1).at(4).expect("KAFKA_STORAGE_ERROR", produce("orders", 0, batchOf("a")))
+		f.dial(1).at(3).expect("NOT_LEADER_OR_FOLLOWER", produce("orders", 0, batchOf("a")), "the code is newer than this version")
 	})
 }
 
