@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/replog/replog"
+	"github.com/replog/replog/log"
 	"github.com/replog/replog/replica"
 	"github.com/replog/replog/transport"
 )
@@ -26,8 +27,8 @@ type connection struct {
 
 	frames, decoding, requests, surveys, replies budget
 
-	// broken holds the partitions whose last batch from this client was refused. It is the reader's.
-	broken map[replica.PartitionID]bool
+	// broken holds each partition's first batch to be refused since its last success. It is the reader's.
+	broken map[replica.PartitionID]log.Producer
 }
 
 // errGone marks the failures of a connection that are no fault of the client's requests.
@@ -41,7 +42,7 @@ func gone(err error) error {
 }
 
 func (s *Server) newConnection(raw net.Conn) *connection {
-	c := &connection{Server: s, raw: raw, conn: raw, broken: map[replica.PartitionID]bool{}}
+	c := &connection{Server: s, raw: raw, conn: raw, broken: map[replica.PartitionID]log.Producer{}}
 	if s.cfg.TLS != nil {
 		c.conn = tls.Server(raw, s.cfg.TLS)
 	}

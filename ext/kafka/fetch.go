@@ -142,7 +142,7 @@ func (f *fetch) record(want *replica.FetchPartition, answer *kmsg.FetchResponseT
 	switch answer.ErrorCode = codeOf(r.Err); answer.ErrorCode {
 	case 0, offsetOutOfRange:
 		answer.HighWatermark, answer.LastStableOffset, answer.LogStartOffset = r.HighWatermark, r.HighWatermark, r.Start
-	case requestTimedOut, offsetNotAvailable: // Not every client expects these of a Fetch.
+	case requestTimedOut, offsetNotAvailable, kafkaStorageError: // Not every client expects these of a Fetch.
 		answer.ErrorCode = notLeaderOrFollower
 	}
 	if r.Fork != nil {

@@ -101,15 +101,20 @@ func (c *call) append(ctx context.Context, id replica.PartitionID, acks replog.A
 			pending, err = c.broker.Append(ctx, req)
 		}
 	}
-	// A new producer's second batch, after a first that was refused, is merely out of order.
-	// Clients take an unknown producer to mean that the partition has forgotten them.
-	if c.broken[id] {
-		err = coded(err, log.ErrUnknownProducer, outOfOrderSequenceNumber)
+	return pending, c.inSequence(id, req.Batch.Producer(), err)
+}
+
+// inSequence notes how a batch has fared. One that follows a refused batch is merely out of order:
+// clients take an unknown producer to mean that the partition has forgotten them. The refused one,
+// sent again, is never told that, since they take it as final.
+func (c *call) inSequence(id replica.PartitionID, batch log.Producer, err error) error {
+	if first, broken := c.broken[id]; err != nil && broken && first.ID == batch.ID && first.Epoch == batch.Epoch && first.Sequence < batch.Sequence {
+		return coded(err, log.ErrUnknownProducer, outOfOrderSequenceNumber)
 	}
 	if delete(c.broken, id); err != nil && len(c.broken) < maxBroken {
-		c.broken[id] = true
+		c.broken[id] = batch
 	}
-	return pending, err
+	return err
 }
 
 // maxBroken bounds the partitions of which a connection remembers a refusal.

@@ -121,6 +121,10 @@ func TestProducerIsUnknownOnlyIfItsFirstBatchWasNotRefused(t *testing.T) {
 		assert.EqualValues(t, 2, ask(c, deleteRecords("orders", -1)).Topics[0].Partitions[0].LowWatermark)
 		forgotten := c.produced(produce("orders", 0, batchBy(&log.Producer{ID: 1, Sequence: 4}, "c")))
 		assert.Equal(t, "UNKNOWN_PRODUCER_ID", outcome(forgotten))
+		for range 2 {
+			c.expect("UNKNOWN_PRODUCER_ID", produce("orders", 0, batchBy(&log.Producer{ID: 9, Sequence: 5}, "sent again")))
+			c.expect("OUT_OF_ORDER_SEQUENCE_NUMBER", produce("orders", 0, batchBy(&log.Producer{ID: 9, Sequence: 6}, "behind it")))
+		}
 		assert.EqualValues(t, 2, forgotten.LogStartOffset)
 
 		c = f.dial(1)
