@@ -49,6 +49,27 @@ func TestConsumerIsToldOfAFork(t *testing.T) {
 	})
 }
 
+func TestSecondForkBeforeAnyNewRecordIsToldToo(t *testing.T) {
+	withPretendCluster(t, func(t *testing.T, c *protocoltest.Cluster, client *replog.Client) {
+		tp := ordersAt(0)
+		c.Create("orders", 1)
+		for _, value := range []string{"a", "b", "c"} {
+			c.Write(tp, value)
+		}
+		saved := expectValues(t, consumeOrders(t, client, replog.ConsumerConfig{}), promptly, "a b c")[2].Next()
+		uncleanly(c, 2, "C")
+		resumed := consumeOrders(t, client, replog.ConsumerConfig{})
+		require.NoError(t, resumed.Seek(tp, saved))
+		require.Equal(t, &replog.ForkError{Partition: tp, Reached: 3, Fork: 2}, pollError(t, resumed))
+
+		resumed.Pause(tp)
+		uncleanly(c, 1, "X", "Y")
+		resumed.Resume(tp)
+		require.Equal(t, &replog.ForkError{Partition: tp, Reached: 2, Fork: 1}, pollError(t, resumed))
+		expectValues(t, resumed, promptly, "X Y")
+	})
+}
+
 func TestForkInWhatWasOnlyPrefetchedIsNoError(t *testing.T) {
 	withPretendCluster(t, func(t *testing.T, c *protocoltest.Cluster, client *replog.Client) {
 		c.Create("orders", 1)

@@ -128,9 +128,10 @@ func (h history) common(from Offset, fork replica.EpochEnd, start int64) Offset 
 	case i > 0:
 		to.At = min(to.At, h[i].offset)
 	}
-	// Without a step back, the same epoch would only get the same answer again.
-	if h = h.before(to.At); len(h) > 0 && to.At < from.At {
-		to.LeaderEpoch = h[len(h)-1].epoch
+	// The place needs an epoch, or the next fork would pass it unseen. Where h does not reach back, its
+	// first is no lower than the true one. Without a step back it would get the same answer again.
+	if len(h) > 0 && 0 < to.At && to.At < from.At {
+		to.LeaderEpoch = h[max(len(h.before(to.At))-1, 0)].epoch
 	}
 	return to
 }

@@ -90,12 +90,13 @@ func TestForkIsWhereEitherHistoryLeavesTheSharedEpoch(t *testing.T) {
 		fork    replica.EpochEnd
 		want    Offset
 	}{
-		"the leader has less of the last epoch":   {seen, replica.EpochEnd{Epoch: 3, Offset: 80}, Offset{At: 80, LeaderEpoch: 3}},
-		"the leader has more of an earlier epoch": {seen, replica.EpochEnd{Epoch: 1, Offset: 80}, Offset{At: 60, LeaderEpoch: 1}},
-		"the leader has an epoch never seen":      {seen, replica.EpochEnd{Epoch: 2, Offset: 120}, Offset{At: 60, LeaderEpoch: 1}},
-		"the leader has nothing":                  {seen, replica.EpochEnd{}, Offset{}},
-		"only the last epoch is known":            {historyAt(from), replica.EpochEnd{Epoch: 1, Offset: 120}, Offset{At: 5}},
-		"the answer makes no sense":               {seen, replica.EpochEnd{Epoch: 7, Offset: 120}, Offset{At: 100}},
+		"the leader has less of the last epoch":     {seen, replica.EpochEnd{Epoch: 3, Offset: 80}, Offset{At: 80, LeaderEpoch: 3}},
+		"the leader has more of an earlier epoch":   {seen, replica.EpochEnd{Epoch: 1, Offset: 80}, Offset{At: 60, LeaderEpoch: 1}},
+		"the leader has an epoch never seen":        {seen, replica.EpochEnd{Epoch: 2, Offset: 120}, Offset{At: 60, LeaderEpoch: 1}},
+		"the leader has nothing":                    {seen, replica.EpochEnd{}, Offset{}},
+		"only the last epoch is known":              {historyAt(from), replica.EpochEnd{Epoch: 1, Offset: 120}, Offset{At: 5}},
+		"the last epoch alone is known, and shared": {historyAt(from), replica.EpochEnd{Epoch: 3, Offset: 80}, Offset{At: 80, LeaderEpoch: 3}},
+		"the answer makes no sense":                 {seen, replica.EpochEnd{Epoch: 7, Offset: 120}, Offset{At: 100}},
 	} {
 		require.Equal(t, test.want, test.history.common(from, test.fork, 5), name)
 	}

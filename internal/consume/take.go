@@ -185,7 +185,7 @@ func (r *Reader) takeNotice(c *cursor) error {
 	c.notice, c.moved = nil, c.moved || n.resume != nil
 	if n.resume == nil {
 		c.retryAt = time.Now().Add(errorPause)
-	} else if r.moveTo(c, *n.resume); c.taken.LeaderEpoch != replica.NoEpoch {
+	} else if r.moveTo(c, *n.resume); c.taken.LeaderEpoch != replica.NoEpoch && len(past.before(c.taken.At)) > 0 {
 		c.history = past.before(c.taken.At) // the fork may turn out to lie further back
 	}
 	r.restart(c)
