@@ -186,12 +186,24 @@ func (a *Agent) Refresh(ctx context.Context) (*Image, error) {
 // makes one attempt. If that fails when the change may have been made, the error matches
 // replica.ErrOutcomeUnknown, and repeating the same change settles the matter.
 func (a *Agent) ChangeTopic(ctx context.Context, change TopicChange) error {
-	l := a.line.Load()
-	_, _, err := consult(ctx, a, l, changeMethod, (*controller).changeTopic, &change)
-	if l != nil && errors.Is(err, errcode.ErrUnavailable) {
-		return fmt.Errorf("%w: %w", errcode.ErrOutcomeUnknown, err)
-	}
+	_, err := propose(ctx, a, changeMethod, (*controller).changeTopic, &change)
 	return err
+}
+
+// propose is consult for a call that changes the metadata. It is not made until the controller has
+// accepted this node, since a cluster that seems to lack it would refuse some changes for good.
+func propose[Req any](ctx context.Context, a *Agent, method rpc.Method[Req, versionReply], h handler[Req, versionReply], req *Req) (Outcome, error) {
+	l := a.line.Load()
+	if l != nil && a.accepted.Load() == nil {
+		return Outcome{}, fmt.Errorf("%w: the controller has not accepted node %d yet", errcode.ErrUnavailable, a.id)
+	}
+	reply, _, err := consult(ctx, a, l, method, h, req)
+	if l != nil && errors.Is(err, errcode.ErrUnavailable) {
+		return Outcome{}, fmt.Errorf("%w: %w", errcode.ErrOutcomeUnknown, err)
+	} else if err != nil {
+		return Outcome{}, err
+	}
+	return reply.Outcome, nil
 }
 
 // consult calls the controller, and waits for this node's image to reach the version in the answer.

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -69,14 +68,7 @@ type pastOperation struct {
 // Operate has the controller carry out an operation, and returns once the live nodes know of it.
 // Moves are then recorded, not done. It makes one attempt, and fails as ChangeTopic does.
 func (a *Agent) Operate(ctx context.Context, op Operation) (Outcome, error) {
-	l := a.line.Load()
-	reply, _, err := consult(ctx, a, l, operateMethod, (*controller).operate, &op)
-	if l != nil && errors.Is(err, errcode.ErrUnavailable) {
-		return Outcome{}, fmt.Errorf("%w: %w", errcode.ErrOutcomeUnknown, err)
-	} else if err != nil {
-		return Outcome{}, err
-	}
-	return reply.Outcome, nil
+	return propose(ctx, a, operateMethod, (*controller).operate, &op)
 }
 
 func (c *controller) operate(ctx context.Context, op *Operation) (*versionReply, error) {
