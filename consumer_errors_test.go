@@ -62,9 +62,9 @@ func TestSecondForkBeforeAnyNewRecordIsToldToo(t *testing.T) {
 		require.NoError(t, resumed.Seek(tp, saved))
 		require.Equal(t, &replog.ForkError{Partition: tp, Reached: 3, Fork: 2}, pollError(t, resumed))
 
-		resumed.Pause(tp)
+		require.NoError(t, resumed.Pause(tp))
 		uncleanly(c, 1, "X", "Y")
-		resumed.Resume(tp)
+		require.NoError(t, resumed.Resume(tp))
 		require.Equal(t, &replog.ForkError{Partition: tp, Reached: 2, Fork: 1}, pollError(t, resumed))
 		expectValues(t, resumed, promptly, "X Y")
 	})
