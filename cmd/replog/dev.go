@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/replog/replog"
+	"github.com/replog/replog/ext/kafka"
 )
 
 const devNodes = 3
@@ -64,6 +65,7 @@ type devCluster struct {
 	// first is node 1's address, and firstKafka its address for Kafka clients if one was given.
 	first, firstKafka netip.AddrPort
 	nodes             []*replog.Node
+	servers           []*kafka.Server
 }
 
 // nthAddr returns a node's address, given that of node 1.
@@ -71,14 +73,14 @@ func nthAddr(first netip.AddrPort, id replog.NodeID) string {
 	return netip.AddrPortFrom(first.Addr(), first.Port()+uint16(id-1)).String()
 }
 
-func (d *devCluster) serveKafka(node *replog.Node) (string, error) {
-	serveAt := func(addr string) (string, error) { return kafkaFlags{addr: addr}.serve(node, d.cfg) }
+func (d *devCluster) serveKafka(node *replog.Node) (*kafka.Server, error) {
+	serveAt := func(addr string) (*kafka.Server, error) { return kafkaFlags{addr: addr}.serve(node, d.cfg) }
 	if d.firstKafka.IsValid() {
 		return serveAt(nthAddr(d.firstKafka, node.ID()))
 	}
 	if d.first.String() == defaultAddr {
-		if addr, err := serveAt(nthAddr(netip.MustParseAddrPort(defaultKafkaAddr), node.ID())); err == nil {
-			return addr, nil
+		if server, err := serveAt(nthAddr(netip.MustParseAddrPort(defaultKafkaAddr), node.ID())); err == nil {
+			return server, nil
 		}
 	}
 	return serveAt(netip.AddrPortFrom(d.first.Addr(), 0).String())
@@ -102,11 +104,11 @@ func (d *devCluster) run(ctx context.Context, a *app) error {
 		d.nodes, addrs = append(d.nodes, node), append(addrs, node.Addr())
 	}
 	for _, node := range d.nodes { // afterwards, so that a free port is none of the nodes' own
-		addr, err := d.serveKafka(node)
+		server, err := d.serveKafka(node)
 		if err != nil {
 			return err
 		}
-		kafkaAddrs = append(kafkaAddrs, addr)
+		d.servers, kafkaAddrs = append(d.servers, server), append(kafkaAddrs, server.Addr())
 	}
 	monitor.watch(d.nodes...)
 	for _, node := range d.nodes {
@@ -146,5 +148,8 @@ func (d *devCluster) stop() error {
 		stopping.Go(func() { errs[i] = errors.Join(node.Shutdown(ctx), node.Err()) })
 	}
 	stopping.Wait()
+	for _, server := range d.servers {
+		errs = append(errs, server.Close())
+	}
 	return errors.Join(errs...)
 }

@@ -30,13 +30,8 @@ func (k kafkaFlags) validate() error {
 	return nil
 }
 
-// serve returns the advertised address. The server stops with the node.
-func (k kafkaFlags) serve(node *replog.Node, cfg replog.Config) (string, error) {
-	server, err := kafka.Serve(node, kafka.Config{Name: kafkaEndpoint, Addr: k.addr, AdvertiseAddr: k.advertiseAddr, Transport: cfg.Transport, Logger: cfg.Logger})
-	if err != nil {
-		return "", err
-	}
-	return server.Addr(), nil
+func (k kafkaFlags) serve(node *replog.Node, cfg replog.Config) (*kafka.Server, error) {
+	return kafka.Serve(node, kafka.Config{Name: kafkaEndpoint, Addr: k.addr, AdvertiseAddr: k.advertiseAddr, Transport: cfg.Transport, Logger: cfg.Logger})
 }
 
 // awaitKafkaAddrs waits until a node tells its Kafka clients of these brokers, in the order of their IDs.

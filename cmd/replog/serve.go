@@ -110,11 +110,12 @@ func (h *hosting) serve(ctx context.Context, shutdownTimeout time.Duration) erro
 	logger := h.cfg.Logger.With("node", node.ID())
 	logger.Info("node has started", "addr", node.Addr())
 	if h.kafka.addr != "" {
-		addr, err := h.kafka.serve(node, h.cfg)
+		server, err := h.kafka.serve(node, h.cfg)
 		if err != nil {
 			return errors.Join(err, node.Close())
 		}
-		logger.Info("serving Kafka clients", "addr", addr)
+		defer func() { _ = server.Close() }()
+		logger.Info("serving Kafka clients", "addr", server.Addr())
 	}
 	if awaitReady(ctx, node, logger) == nil {
 		logger.Info("node is ready")
