@@ -142,6 +142,7 @@ func (im *Image) with(c change) *Image {
 				next.discount(t)
 				next.byName.Delete(t)
 				next.byID.Delete(t)
+				next.internal = slices.DeleteFunc(slices.Clone(next.internal), func(id replica.TopicID) bool { return id == t.ID })
 			}
 		}
 		for _, id := range c.Forgotten {
