@@ -56,10 +56,8 @@ func (l *ledger) load(ctx context.Context, clusterID string) (*Image, error) {
 	}
 	image := newImage(clusterID).with(all)
 	for t := range image.entries {
-		for i, s := range t.Partitions {
-			if len(s.Replicas) == 0 {
-				return nil, fmt.Errorf("metadata is damaged: topic %q has no key %q", t.Name, partitionKey(t.partitionID(i)))
-			}
+		if err := t.checkStored(); err != nil {
+			return nil, fmt.Errorf("metadata is damaged: topic %q %w", t.Name, err)
 		}
 	}
 	// Clear away what is left of a creation, growth or deletion that the last controller was in the
@@ -71,6 +69,23 @@ func (l *ledger) load(ctx context.Context, clusterID string) (*Image, error) {
 		}
 	}
 	return image, l.write(ctx, t)
+}
+
+// checkStored looks for what no controller writes and the rules count on never meeting. Checksums
+// do not rule it out, since other programs can write to a store.
+func (t *topicEntry) checkStored() error {
+	if t.Config.MinInSyncReplicas < 1 {
+		return errors.New("has no min ISR")
+	}
+	for i, s := range t.Partitions {
+		switch key := partitionKey(t.partitionID(i)); {
+		case len(s.Replicas) == 0:
+			return fmt.Errorf("has no key %q", key)
+		case s.Move != nil && (len(s.Move.From) == 0 || len(s.Move.To) == 0):
+			return fmt.Errorf("has a move from or to no replicas in key %q", key)
+		}
+	}
+	return nil
 }
 
 func list[T record](ctx context.Context, l *ledger, dir string, into *[]T) error {

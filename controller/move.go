@@ -67,7 +67,7 @@ func (r rules) keepOnly(s replica.PartitionState, replicas []replica.NodeID, ver
 	if s = r.withISR(s, filter(replicas, among(s.ISR))); slices.Contains(s.ISR, s.Leader) {
 		return withLeader(s, s.Leader)
 	}
-	return withLeader(s, s.ISR[0])
+	return r.elect(s)
 }
 
 func among(nodes []replica.NodeID) func(replica.NodeID) bool {
