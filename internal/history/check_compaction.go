@@ -25,7 +25,7 @@ func (j *judge) checkTable(witness string, l Log) {
 		case want.Tombstone && ok && !got.Tombstone:
 			j.reportf("deleted-key-returned", "%s of %s gives key %q the value at offset %d, which the tombstone at %d deleted",
 				witness, l.Partition, k.key, got.Offset, want.Offset)
-		case !want.Tombstone && (ok || !j.unseenTombstones[topicKey{l.Partition.Topic, k.key}]):
+		case !want.Tombstone && (ok || !j.deletedUnseen(l.Partition, want)):
 			j.reportf("last-value-missing", "%s of %s lacks the last value of key %q, which is %s at offset %d",
 				witness, l.Partition, k.key, want.ID, want.Offset)
 		}

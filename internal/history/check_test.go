@@ -224,6 +224,36 @@ func TestCompactionKeepsLastValuesAndDeletions(t *testing.T) {
 	)
 }
 
+func TestAnUnseenTombstoneExplainsOnlyWhatItCanHaveFollowed(t *testing.T) {
+	// The last value of x, at offset 2, is gone. So is the record at offset 3, which nobody saw.
+	lose := func(s story, outcome history.Outcome, partition int32, offset int64) {
+		d := &s.compacted().unread().Sends[3]
+		d.Key, d.Durable, d.Outcome, d.Partition, d.Offset = "x", false, outcome, partition, offset
+		remove(&s.Final[0], 0, 2, 3)
+	}
+	lost := []string{"acknowledged-missing", "last-value-missing"}
+	judge(t,
+		allowed("after it", func(s story) { lose(s, history.Written, 0, 3) }),
+		allowed("anywhere", func(s story) { lose(s, history.Unknown, -1, -1) }),
+		breaks("before it", func(s story) { lose(s, history.Written, 0, 0); s.Sends[0].Outcome = history.Unknown }, lost...),
+		breaks("in another partition", func(s story) { lose(s, history.Written, 1, 3) }, lost...),
+		breaks("where another record is", func(s story) {
+			lose(s, history.Written, 0, 3)
+			s.endWith(history.Record{ID: "e"})
+		}, lost...),
+		breaks("with no room after it", func(s story) {
+			lose(s, history.Unknown, -1, -1)
+			s.endWith(history.Record{ID: "e"})
+		}, lost...),
+	)
+}
+
+// endWith puts a record of another producer at the last offset of the final read.
+func (s story) endWith(r history.Record) {
+	l := &s.Final[0]
+	s.Sends, l.Entries = append(s.Sends, history.Send{Topic: "t", Record: r}), append(l.Entries, history.Entry{Offset: l.End - 1, Record: r})
+}
+
 func TestARecreatedTopicBeginsEmptyAndThenKeepsItsRecords(t *testing.T) {
 	recreated := history.Topic{Recreated: true}
 	moveOver := func(s story) {

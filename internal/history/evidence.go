@@ -20,8 +20,10 @@ type evidence struct {
 	committed map[place]sighting
 	// latest holds the last record of each key that is known to be committed, by sighting or acknowledgement.
 	latest map[keyIn]Entry
-	// unseenTombstones holds the keys, by topic, that a tombstone may have deleted with nobody seeing it.
-	unseenTombstones map[topicKey]bool
+	// unseenTombstones holds those that may have been committed with nobody seeing them.
+	unseenTombstones map[topicKey][]Send
+	// lastVacant holds the highest offset whose record is not known, or -1, of each partition in the final read.
+	lastVacant map[Partition]int64
 	// trimmed holds the highest start that was asked for.
 	trimmed map[Partition]int64
 	// expiring holds, by name, what was sent to each topic that has a limit.
@@ -35,13 +37,6 @@ type place struct {
 
 func (p place) String() string { return fmt.Sprintf("offset %d of %s", p.offset, p.partition) }
 
-type keyIn struct {
-	partition Partition
-	key       string
-}
-
-type topicKey struct{ topic, key string }
-
 type sighting struct {
 	place
 	Record
@@ -51,7 +46,8 @@ type sighting struct {
 func gather(h *History) *evidence {
 	e := &evidence{
 		History: h, sends: map[string]*Send{}, final: map[Partition]*Log{}, committed: map[place]sighting{},
-		latest: map[keyIn]Entry{}, unseenTombstones: map[topicKey]bool{}, trimmed: map[Partition]int64{},
+		latest: map[keyIn]Entry{}, unseenTombstones: map[topicKey][]Send{}, lastVacant: map[Partition]int64{},
+		trimmed: map[Partition]int64{},
 	}
 	for i := range h.Sends {
 		e.sends[h.Sends[i].ID] = &h.Sends[i]
@@ -106,37 +102,9 @@ func (e *evidence) sight(witness string, p Partition, entry Entry) {
 	}
 }
 
-func (e *evidence) gatherKeys() {
-	placed := map[string]bool{}
-	note := func(at place, r Record) {
-		k := keyIn{at.partition, r.Key}
-		if last, ok := e.latest[k]; e.Topics[at.partition.Topic].Compacted && (!ok || last.Offset < at.offset) {
-			e.latest[k] = Entry{at.offset, r}
-		}
-		placed[r.ID] = true
-	}
-	for at, s := range e.committed {
-		note(at, s.Record)
-	}
-	for s, final := range e.promised() {
-		note(place{final.Partition, s.Offset}, s.Record)
-	}
-	for _, s := range e.Sends {
-		if s.Tombstone && s.Outcome != Refused && !placed[s.ID] {
-			e.unseenTombstones[topicKey{s.Topic, s.Key}] = true
-		}
-	}
-}
-
 // deletable returns the offset below which a partition's records may have been deleted on purpose by a tick.
 func (e *evidence) deletable(p Partition, by Tick) int64 {
 	return max(e.trimmed[p], e.expirable(p, by))
-}
-
-// compactable reports whether compaction may have removed a record.
-func (e *evidence) compactable(p Partition, entry Entry) bool {
-	return e.Topics[p.Topic].Compacted &&
-		(entry.Tombstone || e.latest[keyIn{p, entry.Key}].Offset > entry.Offset || e.unseenTombstones[topicKey{p.Topic, entry.Key}])
 }
 
 // passable reports whether a reader may step over an offset without being told.

@@ -147,7 +147,7 @@ func (w *Workload) deleteRecords(ctx context.Context, client *replog.Client, p h
 
 // recreate sees each step through, unless the workload is stopped.
 func (a *admin) recreate(ctx context.Context, t *topic) {
-	began := a.w.record.now()
+	replaced := a.w.record.beginReplacement(t.name)
 	var info replog.TopicInfo
 	done := a.persist(ctx, "delete "+t.name, replog.ErrUnknownTopic, func(ctx context.Context) error { return a.client.DeleteTopic(ctx, t.name) }) &&
 		backoff.Sleep(ctx, a.dice.around(pick(a.dice, time.Millisecond, a.w.beats(2)))) &&
@@ -158,7 +158,7 @@ func (a *admin) recreate(ctx context.Context, t *topic) {
 		})
 	if done {
 		a.w.notef("admin", "%s is now %.6s", t.name, info.ID)
-		a.w.record.update(func(h *history.History, _ history.Tick) { h.Successors[info.ID] = began })
+		replaced(info.ID)
 	}
 }
 

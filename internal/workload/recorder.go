@@ -19,10 +19,12 @@ type recorder struct {
 
 	mu      sync.Mutex
 	history history.History
+	// replacing holds the names of the topics that may have been deleted, until they are known to be back.
+	replacing map[string]bool
 }
 
 func newRecorder(timeline *history.Timeline, topics []*topic) *recorder {
-	r := &recorder{timeline: timeline, history: history.History{
+	r := &recorder{timeline: timeline, replacing: map[string]bool{}, history: history.History{
 		Topics:     map[string]history.Topic{coordinator.Topic: {Internal: true, Compacted: true}},
 		Successors: map[replog.TopicID]history.Tick{}, Readers: map[string][]history.Read{}, Groups: map[string]*history.Group{},
 	}}
@@ -43,6 +45,21 @@ func (r *recorder) update(change func(h *history.History, now history.Tick)) {
 func (r *recorder) now() (tick history.Tick) {
 	r.update(func(_ *history.History, now history.Tick) { tick = now })
 	return tick
+}
+
+// beginReplacement returns the function to call once a topic has a successor.
+func (r *recorder) beginReplacement(name string) func(successor replog.TopicID) {
+	var began history.Tick
+	r.update(func(_ *history.History, now history.Tick) { began, r.replacing[name] = now, true })
+	return func(successor replog.TopicID) {
+		r.update(func(h *history.History, _ history.Tick) { h.Successors[successor], r.replacing[name] = began, false })
+	}
+}
+
+func (r *recorder) mayBeDeleted(name string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.replacing[name]
 }
 
 // beginSend returns the function to call with the send's result.

@@ -121,7 +121,7 @@ func (w *Workload) nodesAccepted() error {
 func (w *Workload) describe(ctx context.Context, names []string) (infos []replog.TopicInfo, _ error) {
 	for _, name := range names {
 		info, err := w.clients[0].DescribeTopic(ctx, name)
-		if errors.Is(err, replog.ErrUnknownTopic) && w.record.history.Topics[name].Recreated {
+		if errors.Is(err, replog.ErrUnknownTopic) && w.record.mayBeDeleted(name) {
 			continue
 		}
 		if err != nil {

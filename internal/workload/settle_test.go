@@ -37,3 +37,20 @@ func TestAConsumerThatReadNothingIsExcusedOnlyByADeletionOfEverything(t *testing
 		})
 	}
 }
+
+func TestATopicMayBeMissingOnlyWhileItIsReplaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := replogtest.NewCluster(t, replogtest.Config{Nodes: 1}).Client()
+		recreated := &topic{name: "recreated", rules: history.Topic{Recreated: true}}
+		w := &Workload{clients: []*replog.Client{client}, record: newRecorder(history.NewTimeline(), []*topic{recreated})}
+		describe := func() error {
+			_, err := w.describe(t.Context(), []string{recreated.name})
+			return err
+		}
+		require.ErrorIs(t, describe(), replog.ErrUnknownTopic)
+		replaced := w.record.beginReplacement(recreated.name)
+		require.NoError(t, describe())
+		replaced(replog.TopicID{1})
+		require.ErrorIs(t, describe(), replog.ErrUnknownTopic)
+	})
+}
