@@ -93,6 +93,11 @@ func crashCases() map[string]crashCase {
 // crashAfter lets n operations that change something through, and then crashes. Seed 0 only kills the
 // process. It reports whether call was cut short; if not, the crash follows it.
 func (f *fixture) crashAfter(n int, seed uint64, call func() error) (interrupted bool) {
+	return f.crashAfterAllBut([]Op{OpOpen, OpRead, OpList}, n, seed, call)
+}
+
+// crashAfterAllBut is crashAfter with a choice of the operations that do not count.
+func (f *fixture) crashAfterAllBut(uncounted []Op, n int, seed uint64, call func() error) (interrupted bool) {
 	disk := f.disk
 	crash := func() {
 		if f.disk = disk.Kill(); seed > 0 {
@@ -100,7 +105,7 @@ func (f *fixture) crashAfter(n int, seed uint64, call func() error) (interrupted
 		}
 	}
 	disk.Intercept(func(op Op, _ string) error {
-		if op == OpOpen || op == OpRead || op == OpList {
+		if slices.Contains(uncounted, op) {
 			return nil
 		}
 		if n--; n < 0 {
@@ -251,6 +256,50 @@ func TestACrashDuringRepairKeepsTheMarkAndTheDamagedFiles(t *testing.T) {
 		})
 	}
 }
+
+func TestACrashDuringTheLoadAfterACleanStopLosesNothingAndLeavesNoFalseMark(t *testing.T) {
+	// A load that finds the files as they were left only removes the mark. The others also write.
+	meanwhile := map[string]struct {
+		change func(f *fixture)
+		want   Damage
+	}{
+		"untouched":       {func(*fixture) {}, Intact},
+		"checkpoint lost": {func(f *fixture) { f.remove(f.files(string(kindCheckpoint))...) }, Intact},
+		"junk at the end": {func(f *fixture) {
+			f.edit(slices.Max(f.files(".log")), func(data []byte) []byte { return append(data, "junk"...) })
+		}, TornTail},
+	}
+	for _, history := range []string{"unsynced", "trimmed, with a tail"} {
+		for name, c := range meanwhile {
+			t.Run(history+"/"+name, func(t *testing.T) {
+				sweep(t, func(n int, seed uint64) bool {
+					f := newFixture(t, smallSegments)
+					m := crashHistories()[history](f)
+					f.close()
+					c.change(f)
+					require.True(t, f.markedClosed())
+					atStop := f.snapshotFiles()
+
+					interrupted := f.crashAfterAllBut(nil, n, seed, func() error { return f.tryOpen(context.Background()) })
+					marked := f.markedClosed()
+					if marked && seed == 0 { // After a power loss nothing is unsynced, so the mark is true anyway.
+						require.Equal(t, atStop, f.snapshotFiles(), "the mark outlived a change")
+					}
+					trusted := !slices.Contains(f.record(".log", f.open), OpSync)
+					if !marked || name == "untouched" {
+						require.Equal(t, marked, trusted, "the mark, and only the mark, spares the sync")
+					}
+					require.False(t, f.markedClosed())
+					require.Equal(t, c.want, f.Damage())
+					requireStable(f, m, seed)
+					return interrupted
+				})
+			})
+		}
+	}
+}
+
+func (f *fixture) markedClosed() bool { return len(f.files("."+string(markClosed))) > 0 }
 
 func TestACleanStopIsNotTrustedAfterTheNextRunCrashes(t *testing.T) {
 	f := newFixture(t, smallSegments)
