@@ -8,6 +8,7 @@ replace github.com/replog/replog => ../..
 require (
 	github.com/replog/replog v0.0.0
 	github.com/twmb/franz-go v1.22.3
+	go.uber.org/goleak v1.3.0
 )
 
 require (

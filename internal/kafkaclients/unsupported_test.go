@@ -36,7 +36,10 @@ func TestATransactionalProducerGetsAFinalError(t *testing.T) {
 		cfg := saramaProducerConfig(s)
 		cfg.Producer.Transaction.ID = "tx"
 		cfg.Producer.Transaction.Retry.Backoff = 0 // It asks 50 times, whatever the refusal.
-		_, err := sarama.NewSyncProducer(s.Addrs(), cfg)
+		// A NewSyncProducer that fails leaves its own client running.
+		c := try(sarama.NewClient(s.Addrs(), cfg)).must(t)
+		defer func() { assert.NoError(t, c.Close()) }()
+		_, err := sarama.NewSyncProducerFromClient(c)
 		assert.ErrorIs(t, err, sarama.ErrTransactionalIDAuthorizationFailed)
 	})
 	t.Run("kcat", func(t *testing.T) {
