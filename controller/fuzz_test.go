@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"strings"
 	"testing"
 
@@ -22,6 +23,9 @@ const (
 	// From here on, a kind picks the stored key whose value is replaced.
 	fuzzStoredKey
 )
+
+// memoKey stands among the stored keys for the memo of a log whose topic the store lacks.
+const memoKey = "memo"
 
 // fuzzedStory has a topic whose partitions are healthy, moving and leaderless, and a deleted one.
 func fuzzedStory(t *testing.T) *story {
@@ -79,7 +83,9 @@ func addControlSeeds(f *testing.F) {
 	for i, value := range [][]byte{
 		wiretest.Encode(f, c.Nodes[0]), wiretest.Encode(f, c.Topics[0]), wiretest.Encode(f, c.Partitions[0]), wiretest.Encode(f, c.Deleted[0]),
 		wiretest.Encode(f, registration{Node: c.Nodes[0].Node, Dirs: []string{"dir1"}, Process: "p", SessionTimeout: 1}),
-		wiretest.Encode(f, officeRecord{Node: nodeA}), wiretest.Encode(f, fenceRecord{}),
+		wiretest.Encode(f, officeRecord{Node: nodeA}), wiretest.Encode(f, fenceRecord{}), wiretest.Encode(f, clusterRecord{ID: "cluster"}),
+		wiretest.Encode(f, historyRecord{Terms: []position{{"first", 10}}, Since: 2, Recovered: []recoveredNode{{Node: nodeA, At: position{"lost", 20}}}}),
+		wiretest.Encode(f, topicRecord{ID: replica.TopicID{3}, Name: "orders", Config: config}),
 	} {
 		f.Add(fuzzStoredKey+byte(i), value)
 	}
@@ -119,11 +125,16 @@ func FuzzMessagesAndRecords(f *testing.F) {
 		case kind >= fuzzStoredKey:
 			keys := []string{
 				nodeKey(nodeA), topicKey(replica.TopicID{1}), partitionKey(replica.PartitionID{Topic: replica.TopicID{1}, Partition: 1}),
-				deletedKey(replica.TopicID{2}), registrationKey(nodeA), controllerKey, fenceKey,
+				deletedKey(replica.TopicID{2}), registrationKey(nodeA), controllerKey, fenceKey, clusterKey, historyKey, memoKey,
 			}
-			stored := s.store(codec)
-			stored.values[keys[int(kind-fuzzStoredKey)%len(keys)]] = fileformat.Seal(recordMagic, formatLevel, data)
-			_ = s.takeOver(codec, stored)
+			key, stored := keys[int(kind-fuzzStoredKey)%len(keys)], s.storeWithPast(codec)
+			stored.values[key] = fileformat.Seal(recordMagic, formatLevel, data)
+			checkSuccession(t, codec, stored.clone())
+			loadable := s.takeOver(codec, stored.clone()) == nil
+			var topic topicRecord
+			if wire.Decode(codec, data, &topic) != nil || topic.Config.Partitions <= 1000 {
+				s.checkSalvage(codec, stored, loadable && key != memoKey)
+			}
 			return
 		default:
 			return
@@ -137,6 +148,8 @@ type plainSession struct {
 	Session
 	values map[string][]byte
 }
+
+func (p plainSession) clone() plainSession { return plainSession{values: maps.Clone(p.values)} }
 
 func (p plainSession) Get(_ context.Context, key string) (Entry, error) {
 	return Entry{Key: key, Value: p.values[key], Version: 1}, nil
@@ -185,4 +198,73 @@ func (s *story) takeOver(codec *wire.Codec, session Session) error {
 	s.start(nodeA, replica.Report{})
 	s.image.update(nodeA, []change{s.image.whole()})
 	return nil
+}
+
+// storeWithPast adds the records of the cluster as a whole, and a memo.
+func (s *story) storeWithPast(codec *wire.Codec) plainSession {
+	session, t := s.store(codec), txn{codec: codec}
+	put(&t, OpPut, clusterKey, clusterRecord{ID: "cluster"})
+	put(&t, OpPut, fenceKey, fenceRecord{Token: "present"})
+	put(&t, OpPut, historyKey, historyRecord{Terms: []position{{"first", 10}}})
+	put(&t, OpPut, memoKey, topicRecord{ID: replica.TopicID{3}, Name: "later", Config: s.image.named("orders").Config})
+	_, err := t.commit(s.t.Context(), session)
+	require.NoError(s.t, err)
+	return session
+}
+
+// checkSuccession demands that taking office fails on a record that cannot be read, and otherwise
+// leaves a bounded history that admits the nodes of the last term.
+func checkSuccession(t *testing.T, codec *wire.Codec, stored plainSession) {
+	last, version, fenceErr := get[fenceRecord](t.Context(), stored, codec, fenceKey)
+	_, _, historyErr := get[historyRecord](t.Context(), stored, codec, historyKey)
+	_, err := takeOffice(t.Context(), stored, txn{codec: codec}, officeRecord{Node: nodeA})
+	if fenceErr != nil || historyErr != nil {
+		require.Error(t, err)
+		return
+	}
+	require.NoError(t, err)
+	history, _, err := get[historyRecord](t.Context(), stored, codec, historyKey)
+	require.NoError(t, err)
+	require.LessOrEqual(t, len(history.Terms), maxTerms)
+	require.True(t, history.admits(nodeA, position{Token: last.Token, Version: version + last.Skew}))
+}
+
+// checkSalvage demands that Salvage writes nothing if it fails, and otherwise keeps to its cluster
+// and trusts no leader or ISR. What it makes of sound records can be loaded by the next controller.
+func (s *story) checkSalvage(codec *wire.Codec, stored plainSession, sound bool) {
+	t := s.t
+	survivor := replica.Survey{
+		Identity: replica.Identity{Cluster: "cluster", Node: nodeA, Memo: position{"lost", 20}.memo()},
+		Logs: []replica.SurveyedLog{{
+			Status:   replica.Status{Partition: replica.PartitionID{Topic: replica.TopicID{3}}},
+			Replicas: ids{nodeA, nodeB}, Memo: replica.Memo{Version: 20, Data: stored.values[memoKey]},
+		}},
+	}
+	done, err := Salvage(func(dir string) []Entry {
+		entries, _ := stored.List(t.Context(), dir) // never fails
+		return entries
+	}, survivor, ids{nodeB})
+	if err != nil {
+		require.Zero(t, done)
+		return
+	}
+	cluster, _, err := get[clusterRecord](t.Context(), stored, codec, clusterKey)
+	require.NoError(t, err)
+	require.Equal(t, survivor.Identity.Cluster, cluster.ID)
+	for _, op := range done.Ops {
+		if op.Kind == OpPut && strings.HasPrefix(op.Key, partitionsDir+"/") {
+			r, err := decode[partitionRecord](codec, Entry{Key: op.Key, Value: op.Value})
+			require.NoError(t, err)
+			require.Equal(t, replica.NoNode, r.State.Leader)
+			require.Empty(t, r.State.ISR)
+			require.GreaterOrEqual(t, r.State.LeaderEpoch, int32(salvageGap))
+		}
+	}
+	salvaged := txn{codec: codec, ops: done.Ops}
+	put(&salvaged, OpPut, fenceKey, fenceRecord{}) // takeOver has controller epoch 0.
+	_, err = salvaged.commit(t.Context(), stored)
+	require.NoError(t, err)
+	if err := s.takeOver(codec, stored); sound {
+		require.NoError(t, err)
+	}
 }
