@@ -72,6 +72,19 @@ func TestACrashDuringCompactionLosesNoSurvivor(t *testing.T) {
 	}
 }
 
+func TestAFileThatOnlyResemblesASwapReplacesNoSegment(t *testing.T) {
+	f := newFixture(t, smallSegments)
+	dirtyHistory(f)
+	want, backup := f.records(), swap{0, f.End(), 1}.name()
+	backup.kind += ".bak"
+	require.NoError(t, f.dir.touch(backup))
+	require.NoError(t, f.Close())
+	f.remove(f.files("checkpoint")...)
+	f.open()
+	require.Equal(t, want, f.records())
+	require.Len(t, f.files(".bak"), 1)
+}
+
 func TestAFullDiskAtAnyStepLeavesTheLogUsable(t *testing.T) {
 	for n, full := 0, true; full; n++ {
 		f := newFixture(t, smallSegments)

@@ -57,13 +57,15 @@ func (n fileName) ofSegment() bool {
 	return n.kind == kindSegment || n.kind == kindIndex || n.kind == kindProducers
 }
 
+// parseFileName takes only what String writes, since a file is opened and removed by that name.
 func parseFileName(name string) (fileName, bool) {
 	if name == string(kindCheckpoint) {
 		return checkpointName, true
 	}
 	digits, kind, _ := strings.Cut(name, ".")
 	offset, err := strconv.ParseUint(digits, 10, 63)
-	return fileName{int64(offset), fileKind(kind)}, err == nil && len(digits) == 20
+	n := fileName{int64(offset), fileKind(kind)}
+	return n, err == nil && n.String() == name
 }
 
 // listing is a directory's files, by rising offset.

@@ -17,22 +17,22 @@ func FuzzFileName(f *testing.F) {
 	} {
 		f.Add(n.String())
 	}
-	f.Add("09223372036854775808.log")
-	f.Add("7.log")
-	numbered := regexp.MustCompile(`^[0-9]{20}(\.|$)`)
+	const numberedCheckpoint = "00000000000000000000.checkpoint"
+	for _, name := range []string{
+		"09223372036854775808.log", "7.log", "00000000000000000007", numberedCheckpoint,
+		"00000000000000000007.swap-20-3.bak", "00000000000000000007.swap-20-+3",
+	} {
+		f.Add(name)
+	}
+	numbered := regexp.MustCompile(`^[0-9]{20}\.`)
 	f.Fuzz(func(t *testing.T, name string) {
 		n, ok := parseFileName(name)
-		require.Equal(t, name == "checkpoint" || numbered.MatchString(name) && name[:20] <= "09223372036854775807", ok)
+		require.Equal(t, name == "checkpoint" || numbered.MatchString(name) && name[:20] <= "09223372036854775807" && name != numberedCheckpoint, ok)
 		if !ok {
 			return
 		}
 		require.GreaterOrEqual(t, n.offset, int64(0))
-		again, ok := parseFileName(n.String())
-		require.True(t, ok)
-		require.Equal(t, n, again)
-		if n.kind != "" && n != checkpointName { // Each of these has two spellings.
-			require.Equal(t, name, n.String())
-		}
+		require.Equal(t, name, n.String())
 
 		if err := (listing{n}).checkFormat(); n.kind == markFormat && n.offset > formatVersion {
 			require.ErrorIs(t, err, ErrNewerFormat)
@@ -42,10 +42,7 @@ func FuzzFileName(f *testing.F) {
 
 		if w, found := (listing{n}).swap(); found {
 			require.True(t, strings.HasPrefix(string(n.kind), "swap-"))
-			require.Equal(t, n.offset, w.base)
-			again, found := listing{w.name()}.swap()
-			require.True(t, found)
-			require.Equal(t, w, again)
+			require.Equal(t, n, w.name())
 		}
 	})
 }

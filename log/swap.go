@@ -30,7 +30,7 @@ func (ls listing) swap() (swap, bool) {
 			continue
 		}
 		w := swap{base: n.offset}
-		if _, err := fmt.Sscanf(string(n.kind), swapKindFormat, &w.next, &w.generation); err == nil {
+		if _, err := fmt.Sscanf(string(n.kind), swapKindFormat, &w.next, &w.generation); err == nil && w.name() == n {
 			return w, true
 		}
 	}

@@ -101,7 +101,7 @@ func TestServesAndDialsWithMutualTLS(t *testing.T) {
 }
 
 func TestTimesAndSizesAreReadAsTheyArePrinted(t *testing.T) {
-	for text, want := range map[string]time.Duration{"7d": 7 * day, "1.5d": 36 * time.Hour, "1d12h": 36 * time.Hour, "90s": 90 * time.Second} {
+	for text, want := range map[string]time.Duration{"7d": 7 * day, "1.5d": 36 * time.Hour, "1d12h": 36 * time.Hour, "90s": 90 * time.Second, "2562024h": 106751 * day} {
 		for _, text := range []string{text, durationText(want, "")} {
 			got, err := parseDuration(text)
 			require.NoError(t, err)
@@ -115,7 +115,7 @@ func TestTimesAndSizesAreReadAsTheyArePrinted(t *testing.T) {
 			assert.Equal(t, want, got, text)
 		}
 	}
-	for _, text := range []string{"", "0", "-1s", "d", "1d-1h", "999999d", "99999999999TiB"} {
+	for _, text := range []string{"", "0", "-1s", "d", "1d-1h", "999999d", "106751.999d", "0.000000000000001d", "99999999999TiB"} {
 		_, timeErr := parseDuration(text)
 		_, sizeErr := parseSize(text)
 		assert.Error(t, timeErr, text)

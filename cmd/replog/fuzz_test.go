@@ -4,12 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"strconv"
 	"strings"
 	"testing"
 	"testing/iotest"
-	"time"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
@@ -40,12 +38,10 @@ func checkQuantities(t *testing.T, text string) {
 		require.Equal(t, size, again)
 	}
 	if d, err := parseDuration(text); err == nil {
-		require.GreaterOrEqual(t, d, time.Duration(0))
-		if d > 0 && d/day < math.MaxInt64/day { // The last day that a Duration holds cannot be given in days.
-			again, err := parseDuration(durationText(d, "forever"))
-			require.NoError(t, err)
-			require.Equal(t, d, again)
-		}
+		require.Positive(t, d)
+		again, err := parseDuration(durationText(d, "forever"))
+		require.NoError(t, err)
+		require.Equal(t, d, again)
 	}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -143,11 +144,8 @@ const day = 24 * time.Hour
 func parseDuration(text string) (time.Duration, error) {
 	var total time.Duration
 	if number, rest, found := strings.Cut(text, "d"); found {
-		if days, err := strconv.ParseFloat(number, 64); err == nil && days > 0 && days < float64(math.MaxInt64/day) {
-			total, text = time.Duration(days*float64(day)), "+"+rest
-			if rest == "" {
-				return total, nil
-			}
+		if days, err := strconv.ParseFloat(number, 64); err == nil && days > 0 && days <= float64(math.MaxInt64/day) {
+			total, text = time.Duration(days*float64(day)), "+"+cmp.Or(rest, "0")
 		}
 	}
 	d, err := time.ParseDuration(text)
