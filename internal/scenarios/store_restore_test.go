@@ -132,6 +132,7 @@ func TestNodesStopOnARestoredStoreHoweverFarAStaleNodeHasTakenIt(t *testing.T) {
 			restore := store.backUp(lastingKeys()...)
 			c.Kill(1)
 			want = append(want, send(t, c.Client(), "orders", "acknowledged")...)
+			time.Sleep(time.Second) // An acknowledgement does not wait for the nodes to save the change of leader.
 			c.Blackout(2, 3)
 			restore()
 
