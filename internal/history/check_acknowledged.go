@@ -3,7 +3,7 @@ package history
 import "iter"
 
 // checkAcknowledged requires each record that was acknowledged with acks=all to be where its
-// producer was told, and one with weaker acks to be there or nowhere.
+// producer was told, and any other to be nowhere or in a place that mayBeAt allows.
 func (j *judge) checkAcknowledged() {
 	j.checkPartitionsRemain()
 	for s, final := range j.promised() {
@@ -19,11 +19,26 @@ func (j *judge) checkAcknowledged() {
 	}
 	for _, seen := range j.committed {
 		s := j.sends[seen.ID]
-		if s != nil && s.Outcome == Written && s.Offset >= 0 && (s.Partition != seen.partition.Index || s.Offset != seen.offset) {
+		if s != nil && s.Outcome == Written && !j.mayBeAt(s, seen.place) {
 			j.reportf("acknowledged-elsewhere", "%s was acknowledged at offset %d of partition %d, and %s has it at %s",
 				s.ID, s.Offset, s.Partition, seen.witness, seen.place)
 		}
 	}
+}
+
+// firm reports whether a send was acknowledged at an offset that no change of leader may take back.
+// If one does, the copy that an earlier try left on a former leader can survive, at another offset.
+func (e *evidence) firm(s *Send) bool {
+	return s.Outcome == Written && s.Durable && !e.Topics[s.Topic].MayFork
+}
+
+// mayBeAt reports whether a send's outcome allows for its record in a place.
+func (e *evidence) mayBeAt(s *Send, at place) bool {
+	return s.mayBeIn(at.partition) && (!e.firm(s) || s.Offset == at.offset)
+}
+
+func (s *Send) mayBeIn(p Partition) bool {
+	return s.Outcome == Unknown || s.Outcome == Written && (s.Offset < 0 || s.Partition == p.Index)
 }
 
 // checkPartitionsRemain requires the final read, if there was one, to have found the partition of
@@ -55,7 +70,7 @@ func (e *evidence) promised() iter.Seq2[*Send, *Log] {
 		for i := range e.Sends {
 			s := &e.Sends[i]
 			topic, final := e.Topics[s.Topic], logs[Partition{Topic: s.Topic, Index: s.Partition}]
-			if s.Outcome != Written || !s.Durable || topic.MayFork || final == nil {
+			if !e.firm(s) || final == nil {
 				continue
 			}
 			since, ok := arrived[producerOf{s.Producer, s.Topic}]

@@ -23,9 +23,11 @@ func (j *judge) checkFailover(name string, f *Failover) {
 	}
 }
 
-// wrote reports whether a record can have been written to the promoted copy in that place.
-func (f *Failover) wrote(p Partition, entry Entry) bool {
-	return slices.ContainsFunc(f.Sends, func(s Send) bool { return s.Record == entry.Record && s.mayBeAt(place{p, entry.Offset}) })
+// writtenToCopy reports whether a record can have been written to the promoted copy in that place.
+func (e *evidence) writtenToCopy(p Partition, entry Entry) bool {
+	return slices.ContainsFunc(e.Mirror.Failovers[p.Topic].Sends, func(s Send) bool {
+		return s.Record == entry.Record && e.mayBeAt(&s, place{p, entry.Offset})
+	})
 }
 
 func (j *judge) checkPromotion(f *Failover, original Log) {
@@ -104,9 +106,9 @@ func (j *judge) checkFailedBack(f *Failover, primary, former Log) {
 // supersededBelow is compactable for a log that was cut at an offset.
 func (e *evidence) supersededBelow(cut int64, p Partition, entry Entry) bool {
 	later := func(s Send) bool {
-		placed := s.Outcome == Written && s.Offset >= 0
-		return s.Topic == p.Topic && s.Key == entry.Key && s.ID != entry.ID && s.Outcome != Refused &&
-			(!placed || s.Partition == p.Index && s.Offset > entry.Offset && s.Offset < cut)
+		at, placed := e.places[s.ID]
+		return s.Topic == p.Topic && s.Key == entry.Key && s.ID != entry.ID && s.mayBeIn(p) &&
+			(!placed || at.partition == p && at.offset > entry.Offset && at.offset < cut)
 	}
 	return e.Topics[p.Topic].Compacted && entry.Offset < cut && (entry.Tombstone || slices.ContainsFunc(e.Sends, later))
 }

@@ -63,7 +63,7 @@ func (j *judge) checkCopied(witness string, l Log) {
 		}
 		if last, seen[entry.ID] = entry.Offset, true; entry.Offset < shared {
 			j.checkOriginal(witness, at, entry)
-		} else if !j.Mirror.Failovers[l.Partition.Topic].wrote(l.Partition, entry) {
+		} else if !j.writtenToCopy(l.Partition, entry) {
 			j.reportf("void-record", "%s has %s at %s, which nobody wrote there after the promotion at %d", witness, entry.ID, at, shared)
 		}
 	}
@@ -78,15 +78,11 @@ func (j *judge) checkOriginal(witness string, at place, entry Entry) {
 	case j.Topics[s.Topic].MayFork: // The source may have lost it since.
 	case known && original.Record != entry.Record:
 		j.reportf("copy-differs", "at %s, %s has %s and %s has %s", at, witness, entry.ID, original.witness, original.ID)
-	case !s.mayBeAt(at):
+	case !j.mayBeAt(s, at):
 		j.reportf("copy-differs", "%s has %s at %s, which was acknowledged at offset %d of partition %d", witness, s.ID, at, s.Offset, s.Partition)
 	case final != nil && at.offset >= final.End:
 		j.reportf("copy-differs", "%s has %s at %s, and the source ends at %d", witness, s.ID, at, final.End)
 	}
-}
-
-func (s *Send) mayBeAt(at place) bool {
-	return s.Outcome == Unknown || s.Outcome == Written && (s.Offset < 0 || s.Partition == at.partition.Index && s.Offset == at.offset)
 }
 
 // checkCopyIsWhole lets a copy lack only what retention or compaction may have removed on either side,

@@ -30,7 +30,7 @@ func (s story) failedOver() *history.Failover {
 	all, own := s.Final[0].Entries, history.Record{ID: "e", Key: "z"}
 	now := []history.Entry{all[0], all[1], {Offset: 2, Record: own}}
 	f := &history.Failover{
-		Ends: []int64{2}, Missing: []history.Range{{From: 2, To: 3}}, Sends: []history.Send{{Record: own, Outcome: history.Written, Offset: 2}},
+		Ends: []int64{2}, Missing: []history.Range{{From: 2, To: 3}}, Sends: []history.Send{{Record: own, Durable: true, Outcome: history.Written, Offset: 2}},
 		Former: replicated(now...), Aside: []history.Log{logOf(all[2:]...)}, Places: map[int32]int64{0: 2},
 	}
 	s.Mirror = &history.Mirror{Copies: replicated(now...), Failovers: map[string]*history.Failover{"t": f}}

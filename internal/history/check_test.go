@@ -109,7 +109,10 @@ func TestAcknowledgedRecordsMustSurviveInTheirPlace(t *testing.T) {
 		breaks("a lost tombstone is not compaction", func(s story) { s.compacted().unread().loseTail() }, "acknowledged-missing", "deleted-key-returned"),
 		breaks("replaced", func(s story) { s.unread().loseTail().Sends[3].Offset = 2 }, "acknowledged-missing"),
 		breaks("lost with its partition", func(s story) { s.unread().loseTail().Sends[3].Partition = 1 }, "acknowledged-missing"),
-		breaks("elsewhere", func(s story) { s.Sends[3].Durable, s.Sends[3].Offset = false, 7 }, "acknowledged-elsewhere"),
+		breaks("at another offset", func(s story) { s.Sends[3].Offset = 7 }, "acknowledged-elsewhere", "acknowledged-missing"),
+		breaks("in another partition", func(s story) { s.Sends[3].Durable, s.Sends[3].Partition = false, 1 }, "acknowledged-elsewhere"),
+		allowed("an earlier try with weak acks", func(s story) { s.Sends[3].Durable, s.Sends[3].Offset = false, 7 }),
+		allowed("an earlier try where history may fork", func(s story) { s.topic(history.Topic{MayFork: true}).Sends[3].Offset = 7 }),
 		allowed("lost with weak acks", func(s story) { s.unread().loseTail().Sends[3].Durable = false }),
 		allowed("lost with an unknown outcome", func(s story) { s.unread().loseTail().Sends[3].Outcome = history.Unknown }),
 		allowed("lost where history may fork", func(s story) { s.topic(history.Topic{MayFork: true}).unread().loseTail() }),
@@ -235,7 +238,7 @@ func TestAnUnseenTombstoneExplainsOnlyWhatItCanHaveFollowed(t *testing.T) {
 	judge(t,
 		allowed("after it", func(s story) { lose(s, history.Written, 0, 3) }),
 		allowed("anywhere", func(s story) { lose(s, history.Unknown, -1, -1) }),
-		breaks("before it", func(s story) { lose(s, history.Written, 0, 0); s.Sends[0].Outcome = history.Unknown }, lost...),
+		breaks("refused", func(s story) { lose(s, history.Refused, -1, -1) }, lost...),
 		breaks("in another partition", func(s story) { lose(s, history.Written, 1, 3) }, lost...),
 		breaks("where another record is", func(s story) {
 			lose(s, history.Written, 0, 3)

@@ -10,13 +10,13 @@ type keyIn struct {
 type topicKey struct{ topic, key string }
 
 func (e *evidence) gatherKeys() {
-	placed, taken := map[string]bool{}, map[place]bool{}
+	taken := map[place]bool{}
 	note := func(at place, r Record) {
 		k := keyIn{at.partition, r.Key}
 		if last, ok := e.latest[k]; e.Topics[at.partition.Topic].Compacted && (!ok || last.Offset < at.offset) {
 			e.latest[k] = Entry{at.offset, r}
 		}
-		placed[r.ID], taken[at] = true, true
+		e.places[r.ID], taken[at] = at, true
 	}
 	for at, s := range e.committed {
 		note(at, s.Record)
@@ -24,11 +24,9 @@ func (e *evidence) gatherKeys() {
 	for s, final := range e.promised() {
 		note(place{final.Partition, s.Offset}, s.Record)
 	}
-	logs := e.finalByName()
 	for _, s := range e.Sends {
-		l := logs[Partition{Topic: s.Topic, Index: s.Partition}]
-		displaced := s.Outcome == Written && l != nil && taken[place{l.Partition, s.Offset}]
-		if k := (topicKey{s.Topic, s.Key}); s.Tombstone && s.Outcome != Refused && !placed[s.ID] && !displaced {
+		_, placed := e.places[s.ID]
+		if k := (topicKey{s.Topic, s.Key}); s.Tombstone && !placed {
 			e.unseenTombstones[k] = append(e.unseenTombstones[k], s)
 		}
 	}
@@ -60,10 +58,6 @@ func (e *evidence) compactable(p Partition, entry Entry) bool {
 // deletedUnseen reports whether a tombstone that nobody saw can have followed a record.
 func (e *evidence) deletedUnseen(p Partition, entry Entry) bool {
 	vacant, known := e.lastVacant[p]
-	return slices.ContainsFunc(e.unseenTombstones[topicKey{p.Topic, entry.Key}], func(s Send) bool {
-		if s.Outcome == Written && s.Offset >= 0 {
-			return s.Partition == p.Index && s.Offset > entry.Offset
-		}
-		return !known || vacant > entry.Offset
-	})
+	return (!known || vacant > entry.Offset) &&
+		slices.ContainsFunc(e.unseenTombstones[topicKey{p.Topic, entry.Key}], func(s Send) bool { return s.mayBeIn(p) })
 }

@@ -18,6 +18,8 @@ type evidence struct {
 	sightings []sighting
 	// committed holds the first sighting at each offset. Where history may fork, only the final read counts.
 	committed map[place]sighting
+	// places holds, by ID, where each record is known to be committed, by sighting or acknowledgement.
+	places map[string]place
 	// latest holds the last record of each key that is known to be committed, by sighting or acknowledgement.
 	latest map[keyIn]Entry
 	// unseenTombstones holds those that may have been committed with nobody seeing them.
@@ -47,7 +49,7 @@ func gather(h *History) *evidence {
 	e := &evidence{
 		History: h, sends: map[string]*Send{}, final: map[Partition]*Log{}, committed: map[place]sighting{},
 		latest: map[keyIn]Entry{}, unseenTombstones: map[topicKey][]Send{}, lastVacant: map[Partition]int64{},
-		trimmed: map[Partition]int64{},
+		places: map[string]place{}, trimmed: map[Partition]int64{},
 	}
 	for i := range h.Sends {
 		e.sends[h.Sends[i].ID] = &h.Sends[i]
