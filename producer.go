@@ -12,7 +12,7 @@ import (
 // A send ends in one of three ways. With no error, the record was written once, at the position
 // given. With an error that matches [ErrOutcomeUnknown], it was or will be written at most once.
 // With any other error, it never appears. Retries neither duplicate nor reorder: the records of a
-// partition are stored in the order in which they were sent.
+// partition are stored in the order of their sends, with [AcksNone] only while no connection breaks.
 type Producer struct {
 	sender  *produce.Producer
 	release func()

@@ -13,7 +13,7 @@ func (j *judge) checkOrder() {
 	last := map[stream]Entry{}
 	for _, s := range j.Sends {
 		at, ok := places[s.ID]
-		if !ok {
+		if !ok || s.Unnumbered {
 			continue
 		}
 		k := stream{s.Producer, at.partition}

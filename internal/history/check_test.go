@@ -135,6 +135,10 @@ func TestRecordsAppearOnceAndInTheirProducersOrder(t *testing.T) {
 			s.Final[0].End, s.Final[0].Entries = 5, append(s.Final[0].Entries, history.Entry{Offset: 4, Record: s.Sends[3].Record})
 		}, "duplicate"),
 		breaks("swapped", func(s story) { s.Sends[1], s.Sends[2] = s.Sends[2], s.Sends[1] }, "producer-order"),
+		allowed("swapped with no acks", func(s story) {
+			s.Sends[1], s.Sends[2] = s.Sends[2], s.Sends[1]
+			s.Sends[1].Unnumbered, s.Sends[2].Unnumbered = true, true
+		}),
 		allowed("swapped between producers", func(s story) {
 			s.Sends[1], s.Sends[2] = s.Sends[2], s.Sends[1]
 			s.Sends[1].Producer = "q"

@@ -104,6 +104,8 @@ type Send struct {
 	TopicID replica.TopicID
 	// Durable is set for acks=all.
 	Durable bool
+	// Unnumbered is set for acks=0, with which a send on a new connection can overtake earlier ones.
+	Unnumbered bool
 	// Ended is 0 until the send has ended.
 	Began, Ended Tick
 	Outcome      Outcome

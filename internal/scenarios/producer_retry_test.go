@@ -41,3 +41,31 @@ func TestAnEarlierTrySurvivesOnceWhenTheAcknowledgedOneIsLost(t *testing.T) {
 		require.Equal(t, []string{"shared", "other", "retried"}, readAll(t, c.Client(), "t"))
 	})
 }
+
+func TestOnlyUnacknowledgedSendsOvertakeThoseOfABrokenConnection(t *testing.T) {
+	for _, tc := range []struct {
+		acks           replog.Acks
+		reset, ordered bool
+	}{
+		{replog.AcksAll, true, true}, {replog.AcksLeader, true, true}, {replog.AcksNone, false, true}, {replog.AcksNone, true, false},
+	} {
+		onCluster(t, replogtest.Config{Nodes: 1}, func(t *testing.T, c *replogtest.Cluster) {
+			createTopic(t, c, "t", replog.TopicConfig{})
+			p := newProducer(t, c.Client(), replog.ProducerConfig{Acks: tc.acks})
+			want := sendApart(t, p, "first")
+			time.Sleep(time.Second)
+			c.BreakDisk(1, replogtest.DiskFault{Delay: 20 * time.Millisecond})
+			want = append(want, sendApart(t, p, numbered("before", 5)...)...)
+			time.Sleep(20 * time.Millisecond) // The node has read them all, and written one.
+			if tc.reset {
+				c.ResetConnections(1)
+				time.Sleep(time.Millisecond)
+			}
+			want = append(want, sendApart(t, p, "after")...)
+			time.Sleep(time.Minute)
+			got := readAll(t, c.Client(), "t")
+			require.ElementsMatch(t, want, got, "%+v", tc)
+			require.Equal(t, tc.ordered, slices.Equal(want, got), "%+v: %v", tc, got)
+		})
+	}
+}

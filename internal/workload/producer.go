@@ -22,11 +22,11 @@ const (
 
 // producer sends bursts of numbered records from one goroutine.
 type producer struct {
-	w       *Workload
-	dice    dice
-	name    string
-	sender  *replog.Producer
-	durable bool
+	w      *Workload
+	dice   dice
+	name   string
+	sender *replog.Producer
+	acks   replog.Acks
 	// pipelined producers do not wait for a send's outcome.
 	pipelined bool
 	sent      int
@@ -48,7 +48,7 @@ func (w *Workload) startProducer(i int, d dice) error {
 	if err != nil {
 		return err
 	}
-	p := &producer{w: w, dice: d, name: fmt.Sprint("producer", i), sender: sender, durable: cfg.Acks == replog.AcksAll, pipelined: i == 0 || d.oneIn(2)}
+	p := &producer{w: w, dice: d, name: fmt.Sprint("producer", i), sender: sender, acks: cfg.Acks, pipelined: i == 0 || d.oneIn(2)}
 	w.notef(p.name, "on client %d: acks %v, pipelined %t, timeout %v, retries %d, linger %v, buffer %d, compression %v",
 		i%clientCount, cfg.Acks, p.pipelined, cfg.DeliveryTimeout, cfg.MaxRetries, cfg.Linger, cfg.BufferBytes, cfg.Compression)
 	w.producers = append(w.producers, p)
@@ -106,10 +106,11 @@ func (p *producer) begin(t *topic) (replog.Message, func(replog.Position, error)
 	record := p.compose(t)
 	m, bytes := messageOf(t, record)
 	end := p.w.record.beginSend(history.Send{
-		Producer: p.name, Topic: t.name, TopicID: p.w.knownEverywhere(t), Record: record, Bytes: bytes, Durable: p.durable,
+		Producer: p.name, Topic: t.name, TopicID: p.w.knownEverywhere(t), Record: record, Bytes: bytes,
+		Durable: p.acks == replog.AcksAll, Unnumbered: p.acks == replog.AcksNone,
 	})
 	return m, func(at replog.Position, err error) {
-		if end(at, err); err == nil && p.durable && p.w.cfg.OnAck != nil {
+		if end(at, err); err == nil && p.acks == replog.AcksAll && p.w.cfg.OnAck != nil {
 			p.w.cfg.OnAck()
 		}
 	}
