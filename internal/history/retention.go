@@ -33,7 +33,7 @@ func (e *evidence) gatherExpiring() {
 		p := placement{Send: s, offset: unplaced}
 		if at, seen := seenAt[s.ID]; seen {
 			p.index, p.offset = at.partition.Index, at.offset
-		} else if s.Outcome == Written && s.Durable {
+		} else if e.firm(s) {
 			p.index, p.offset = s.Partition, s.Offset
 		}
 		e.expiring[s.Topic] = append(e.expiring[s.Topic], p)

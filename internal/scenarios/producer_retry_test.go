@@ -13,8 +13,7 @@ import (
 
 func TestAnEarlierTrySurvivesOnceWhenTheAcknowledgedOneIsLost(t *testing.T) {
 	onCluster(t, replogtest.Config{}, func(t *testing.T, c *replogtest.Cluster) {
-		controller := c.Controller()
-		nodes := slices.DeleteFunc(threeNodes(), func(id replog.NodeID) bool { return id == controller })
+		nodes := without(threeNodes(), c.Controller())
 		first, second := nodes[0], nodes[1]
 		createOn(t, c, "t", replog.TopicConfig{ReplicationFactor: 2, MinInSyncReplicas: 1}, first, second)
 		weak := replog.ProducerConfig{Acks: replog.AcksLeader}
