@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/replog/replog"
-	"github.com/replog/replog/controller"
 	"github.com/replog/replog/ext/mirror"
 )
 
@@ -191,25 +190,12 @@ func TestPlannedSwitchAndBackLoseNothing(t *testing.T) {
 // A mirror that starts raises its copy's epoch. The delays put that at each step of the call in turn.
 func TestFailoverGoesOnWhenAMirrorStartsBesideIt(t *testing.T) {
 	const latency = 10 * time.Millisecond
-	calls := map[string]func(ctx context.Context, a, b site) (mirror.Promotion, error){
-		"Promote": func(ctx context.Context, _, b site) (mirror.Promotion, error) {
-			return mirror.Promote(ctx, b.Client(), "orders")
-		},
-		"Switch": func(ctx context.Context, a, b site) (mirror.Promotion, error) {
-			return mirror.Switch(ctx, between(a, b), "orders")
-		},
-	}
-	for name, call := range calls {
+	for name, call := range promotions() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			for mirrorAt := latency / 2; mirrorAt < 30*latency; mirrorAt += 2 * latency {
 				synctest.Test(t, func(t *testing.T) {
-					a, b := newSite(t, 1), newSite(t, 1)
-					a.create("orders", replog.TopicConfig{})
-					a.send(orders, "x")
-					m := link(a, b)
-					time.Sleep(settle)
-					require.NoError(t, m.Close())
+					a, b := caughtUp(t)
 					b.Delay(1, latency)
 
 					var calling sync.WaitGroup
@@ -281,10 +267,7 @@ func TestMirrorThatSawNoFreezeGoesOnAfterTheThawOnceRestarted(t *testing.T) {
 		a.create("orders", replog.TopicConfig{})
 		m := link(a, b, func(cfg *mirror.Config) { cfg.Interval = time.Hour })
 		time.Sleep(settle)
-		info := b.describe("orders")
-		info.Mirroring.Epoch, info.Mirroring.Frozen = info.Mirroring.Epoch+1, true
-		freeze := controller.TopicChange{Kind: controller.SetMirroring, Name: "orders", ID: info.ID, Mirroring: &info.Mirroring}
-		require.NoError(t, b.Client().Raw().ChangeTopic(t.Context(), freeze))
+		b.freeze("orders")
 		require.NoError(t, mirror.Thaw(t.Context(), b.Client(), "orders"))
 		a.send(orders, "x")
 		time.Sleep(settle)

@@ -42,11 +42,18 @@ func Promote(ctx context.Context, client *replog.Client, name string) (Promotion
 	case !t.Mirroring.IsCopy():
 		return Promotion{}, invalid("topic %q is not a mirror's copy", name)
 	}
-	return promote(ctx, t)
+	promotion, err := promote(ctx, t)
+	if err != nil { // An earlier try may have taken effect meanwhile.
+		if now, unknown := t.again(ctx); unknown == nil && now.wasPromoted() {
+			return promotionOf(now.Mirroring), nil
+		}
+	}
+	return promotion, err
 }
 
 func (t topic) wasPromoted() bool { return t.Mirroring.PromotedAt != nil && !t.Mirroring.Frozen }
 
+// promote needs a copy. The copy's epoch fences it if that has been promoted since it was described.
 func promote(ctx context.Context, t topic) (Promotion, error) {
 	name := t.Name
 	t, err := t.frozen(ctx)

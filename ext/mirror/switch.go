@@ -50,23 +50,48 @@ func (c Config) pair(ctx context.Context, name string) (p pair, err error) {
 // promotes the copy. Of cfg it uses Source, Target and Groups.
 //
 // The source's topic stays frozen, ready for Failback. So it does if the call fails: repeat the
-// call, or Thaw it.
+// call, or Thaw it. If another call has promoted the copy, before or meanwhile, it describes that
+// promotion, with all that is Missing.
 func Switch(ctx context.Context, cfg Config, name string) (Promotion, error) {
 	p, err := cfg.pair(ctx, name)
-	switch {
-	case err != nil:
+	if err != nil {
 		return Promotion{}, fmt.Errorf("switch: %w", err)
-	case p.to.wasPromoted() && p.to.Mirroring.PromotedFrom == p.from.ID && p.from.Mirroring.Frozen:
-		return p.switched(ctx)
-	case !copies(p.to.Topic, p.sourceView.ref(p.from.Topic)):
-		return Promotion{}, invalid("topic %q is not a copy of the source's %q", name, p.from.Name)
-	case p.from.Mirroring.IsCopy():
-		return Promotion{}, invalid("the source's %q is a copy itself: switch from its origin", p.from.Name)
-	case p.to.Mirroring.Forked, p.to.Mirroring.Frozen && !p.from.Mirroring.Frozen:
-		return Promotion{}, fmt.Errorf("switch from %q: %w", p.from.Name, whyFrozen(p.to.Topic))
 	}
+	if p.isSwitched() {
+		return p.switched(ctx)
+	}
+	if err := p.checkSwitchable(); err != nil {
+		return Promotion{}, err
+	}
+	promotion, err := p.switchOver(ctx)
+	if err != nil { // An earlier try may have taken effect meanwhile.
+		if now, unknown := cfg.pair(ctx, name); unknown == nil && now.isSwitched() {
+			return now.switched(ctx)
+		}
+	}
+	return promotion, err
+}
+
+func (p *pair) isSwitched() bool {
+	return p.to.wasPromoted() && p.to.Mirroring.PromotedFrom == p.from.ID && p.from.Mirroring.Frozen
+}
+
+// checkSwitchable must pass for every description of the copy that a switch acts on.
+func (p *pair) checkSwitchable() error {
+	switch {
+	case !copies(p.to.Topic, p.sourceView.ref(p.from.Topic)):
+		return invalid("topic %q is not a copy of the source's %q", p.to.Name, p.from.Name)
+	case p.from.Mirroring.IsCopy():
+		return invalid("the source's %q is a copy itself: switch from its origin", p.from.Name)
+	case p.to.Mirroring.Forked, p.to.Mirroring.Frozen && !p.from.Mirroring.Frozen:
+		return fmt.Errorf("switch from %q: %w", p.from.Name, whyFrozen(p.to.Topic))
+	}
+	return nil
+}
+
+func (p *pair) switchOver(ctx context.Context) (Promotion, error) {
 	if err := p.drain(ctx); err != nil {
-		return Promotion{}, fmt.Errorf("switch to %q, whose source may stay frozen until this is repeated or it is thawed: %w", name, err)
+		return Promotion{}, fmt.Errorf("switch to %q, whose source may stay frozen until this is repeated or it is thawed: %w", p.to.Name, err)
 	}
 	return promote(ctx, p.to)
 }
@@ -134,6 +159,9 @@ func (p *pair) awaitCopy(ctx context.Context, ends []int64) error {
 			return err
 		}
 		p.to = now
+		if err := p.checkSwitchable(); err != nil {
+			return err
+		}
 		copied, err := now.ends(ctx)
 		if err != nil {
 			return err
