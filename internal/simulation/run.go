@@ -199,8 +199,21 @@ func (r *run) attend(stage func(context.Context) error) error {
 	return err
 }
 
+// awaitRefill waits for the nodes with new disks, which one may get as late as the end of a stage.
+func (r *run) awaitRefill() {
+	empty := func(n *node) bool { return r.budget.damaged[n.id] == emptied && !r.restored(n.id) }
+	for deadline := time.Now().Add(healingTime); slices.ContainsFunc(r.nodes, empty); r.wait(r.plan.session/4, nil) {
+		if time.Now().After(deadline) {
+			r.violate("not-healed", "a node with new disks does not catch up")
+			r.noteMetadata()
+			return
+		}
+	}
+}
+
 // readDisks kills every node, and has the disks read that hold no damage.
 func (r *run) readDisks(read func(replog.NodeID, log.Storage, []string) error) {
+	r.awaitRefill()
 	for _, n := range r.nodes {
 		r.kill(n)
 	}
