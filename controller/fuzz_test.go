@@ -133,7 +133,7 @@ func FuzzMessagesAndRecords(f *testing.F) {
 			loadable := s.takeOver(codec, stored.clone()) == nil
 			var topic topicRecord
 			if wire.Decode(codec, data, &topic) != nil || topic.Config.Partitions <= 1000 {
-				s.checkSalvage(codec, stored, loadable && key != memoKey)
+				s.checkSalvage(codec, stored, loadable)
 			}
 			return
 		default:

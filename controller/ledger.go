@@ -58,10 +58,8 @@ func (l *ledger) load(ctx context.Context, clusterID string) (*Image, error) {
 		return nil, err
 	}
 	image := newImage(clusterID).with(all)
-	for t := range image.entries {
-		if err := t.checkStored(); err != nil {
-			return nil, fmt.Errorf("metadata is damaged: topic %q %w", t.Name, err)
-		}
+	if err := image.checkStored(); err != nil {
+		return nil, err
 	}
 	// Clear away what is left of a creation, growth or deletion that the last controller was in the
 	// middle of.
@@ -72,6 +70,15 @@ func (l *ledger) load(ctx context.Context, clusterID string) (*Image, error) {
 		}
 	}
 	return image, l.write(ctx, t)
+}
+
+func (im *Image) checkStored() error {
+	for t := range im.entries {
+		if err := t.checkStored(); err != nil {
+			return fmt.Errorf("metadata is damaged: topic %q %w", t.Name, err)
+		}
+	}
+	return nil
 }
 
 // checkStored looks for what no controller writes and the rules count on never meeting. Checksums

@@ -61,3 +61,13 @@ func TestSalvageTakesAMissingTopicForDeletedOnlyIfTheMetadataOnceHadIt(t *testin
 		require.Len(t, done.Unknown, 1-restored, seen)
 	}
 }
+
+func TestSalvageRefusesAMemoThatNoControllerWouldLoad(t *testing.T) {
+	id, stored := replica.PartitionID{Topic: replica.NewTopicID()}, txn{codec: wire.NewCodec()}
+	put(&stored, OpPut, topicKey(id.Topic), topicRecord{ID: id.Topic, Name: "orders", Config: replica.TopicConfig{Partitions: 1}})
+	log := replica.SurveyedLog{Status: replica.Status{Partition: id}, Replicas: ids{nodeA}, Memo: replica.Memo{Version: 1, Data: stored.ops[0].Value}}
+
+	done, err := Salvage(func(string) []Entry { return nil }, replica.Survey{Identity: replica.Identity{Node: nodeA}, Logs: []replica.SurveyedLog{log}}, nil)
+	require.ErrorContains(t, err, `topic "orders" has no min ISR`)
+	require.Zero(t, done)
+}
