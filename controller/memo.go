@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -50,6 +51,9 @@ func (s *salvage) catchUp(after int64) error {
 		record, err := decode[topicRecord](s.codec, Entry{Key: topicKey(l.Partition.Topic), Value: l.Memo.Data})
 		if err != nil {
 			return err
+		}
+		if record.Config.MinInSyncReplicas < 1 { // No controller would load it.
+			return fmt.Errorf("a replica's memo is damaged: topic %q has no min ISR", record.Name)
 		}
 		if namesake := s.image.named(record.Name); namesake != nil && namesake.firstID != record.ID {
 			if s.asOf[namesake.firstID] > l.Memo.Version {

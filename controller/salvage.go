@@ -164,7 +164,7 @@ func (s *salvage) revise(after int64, nominate nomination) error {
 		}
 	}
 	s.record(c)
-	return cmp.Or(s.err, s.image.with(c).checkStored()) // No controller would load it.
+	return s.err
 }
 
 // nodes buries every node, and records this one's directories as those that count.

@@ -71,3 +71,31 @@ func TestSalvageRefusesAMemoThatNoControllerWouldLoad(t *testing.T) {
 	require.ErrorContains(t, err, `topic "orders" has no min ISR`)
 	require.Zero(t, done)
 }
+
+func TestRecoveryOfOneNodeLeavesThePartitionsWithoutKeysToTheirOwn(t *testing.T) {
+	config, err := replica.TopicConfig{Partitions: 2, ReplicationFactor: 1}.Resolve()
+	require.NoError(t, err)
+	topic, store, codec := replica.NewTopicID(), plainSession{values: map[string][]byte{}}, wire.NewCodec()
+	backup := txn{codec: codec}
+	put(&backup, OpPut, topicKey(topic), topicRecord{ID: topic, Name: "orders", Config: config})
+	_, err = backup.commit(t.Context(), store)
+	require.NoError(t, err)
+	list := func(dir string) []Entry {
+		entries, _ := store.List(t.Context(), dir) // never fails
+		return entries
+	}
+	holders := ids{nodeA, nodeB}
+	for i, node := range holders {
+		log := replica.SurveyedLog{Status: replica.Status{Partition: replica.PartitionID{Topic: topic, Partition: int32(i)}}, Replicas: ids{node}}
+		s := newSalvage(replica.Survey{Identity: replica.Identity{Node: node}, Logs: []replica.SurveyedLog{log}})
+		require.NoError(t, s.load(list, fenceRecord{}, 1))
+		require.NoError(t, s.revise(0, s.amongAll))
+		_, err = s.commit(t.Context(), store)
+		require.NoError(t, err)
+	}
+	for i, node := range holders {
+		r, _, err := get[partitionRecord](t.Context(), store, codec, partitionKey(replica.PartitionID{Topic: topic, Partition: int32(i)}))
+		require.NoError(t, err)
+		require.Equal(t, ids{node}, r.State.Replicas)
+	}
+}

@@ -50,8 +50,8 @@ func (c Config) pair(ctx context.Context, name string) (p pair, err error) {
 // promotes the copy. Of cfg it uses Source, Target and Groups.
 //
 // The source's topic stays frozen, ready for Failback. So it does if the call fails: repeat the
-// call, or Thaw it. If another call has promoted the copy, before or meanwhile, it describes that
-// promotion, with all that is Missing.
+// call, or Thaw it. If the source is frozen and another call has promoted the copy, before or
+// meanwhile, it describes that promotion, with all that is Missing.
 func Switch(ctx context.Context, cfg Config, name string) (Promotion, error) {
 	p, err := cfg.pair(ctx, name)
 	if err != nil {
