@@ -102,6 +102,18 @@ func TestADuplicateStopsAndDisplacesNobody(t *testing.T) {
 	}
 }
 
+func TestADuplicateGetsNoSessionWhileItsClaimIsChecked(t *testing.T) {
+	inCluster(t, 3, func(c *cluster) {
+		c.up()
+		leader, original, _ := c.roles()
+		c.net.Delay(host(leader), host(original), 100*time.Millisecond)
+		cfg := c.config(original)
+		cfg.Addr, cfg.Transport, cfg.Storage = "twin:1", c.net.Host("twin"), c.copyDisk(original)
+		_, err := c.open(cfg).NewSession(c.within(time.Minute), time.Minute)
+		require.ErrorIs(c, err, errcode.ErrDuplicateNode)
+	})
+}
+
 func TestAReplacedDirectoryStopsWhenItReturns(t *testing.T) {
 	inCluster(t, 3, func(c *cluster) {
 		c.up()

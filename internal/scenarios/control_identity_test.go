@@ -63,6 +63,16 @@ func filesUnder(t *testing.T, storage log.Storage, dir string) map[string][]byte
 	return files
 }
 
+func copyDirectory(t *testing.T, c *replogtest.Cluster, id replog.NodeID) log.Storage {
+	t.Helper()
+	copied := log.NewMemStorage()
+	for path, data := range filesUnder(t, c.Storage(id), "data") {
+		require.NoError(t, fsio.MkdirAll(copied, filepath.Dir(path)))
+		require.NoError(t, fsio.WriteFile(copied, path, data))
+	}
+	return copied
+}
+
 // logDir returns where a node keeps partition 0 of a topic.
 func logDir(t *testing.T, c *replogtest.Cluster, topic string) string {
 	t.Helper()
@@ -91,11 +101,7 @@ func TestNodeReplacedByACopyOfItsDirectoryStops(t *testing.T) {
 		createTopic(t, c, "orders", replog.TopicConfig{})
 		want := send(t, c.Client(), "orders", "in the copy")
 		c.Stop(2)
-		copied := log.NewMemStorage()
-		for path, data := range filesUnder(t, c.Storage(2), "data") {
-			require.NoError(t, fsio.MkdirAll(copied, filepath.Dir(path)))
-			require.NoError(t, fsio.WriteFile(copied, path, data))
-		}
+		copied := copyDirectory(t, c, 2)
 		c.Restart(2)
 		c.WaitISR("orders", 0, threeNodes()...)
 		want = append(want, send(t, c.Client(), "orders", "not in the copy")...)
@@ -103,9 +109,30 @@ func TestNodeReplacedByACopyOfItsDirectoryStops(t *testing.T) {
 		twin := configs.startTwin(t, 2, copied)
 		time.Sleep(time.Minute)
 		require.ErrorIs(t, errors.Join(c.Node(2).Err(), twin.Err()), replog.ErrDuplicateNodeID)
-		require.True(t, c.Node(2).Err() == nil || twin.Err() == nil, "both stopped")
+		require.True(t, c.Node(2).Err() == nil || twin.Err() == nil, "both stopped; the twin with: %v", twin.Err())
 		c.WaitISR("orders", 0, threeNodes()...)
 		require.Equal(t, want, readAll(t, c.Client(), "orders"))
+	})
+}
+
+func TestCopyOfALiveVoterStopsAndDisplacesNobody(t *testing.T) {
+	configs := nodeConfigs{}
+	cfg := configs.cluster()
+	cfg.Quorum = true
+	onCluster(t, cfg, func(t *testing.T, c *replogtest.Cluster) {
+		for _, id := range threeNodes() {
+			c.Stop(id)
+			copied := copyDirectory(t, c, id)
+			c.Restart(id)
+			before := nodeRecord(t, c, id)
+			c.Delay(id, 50*time.Millisecond) // The quorum is slow to learn that the original is alive.
+			twin := configs.startTwin(t, id, copied)
+			time.Sleep(time.Minute)
+			c.Heal()
+			require.ErrorIs(t, twin.Err(), replog.ErrDuplicateNodeID)
+			require.NoError(t, c.Node(id).Err())
+			require.Equal(t, before, nodeRecord(t, c, id))
+		}
 	})
 }
 
