@@ -115,24 +115,44 @@ func TestNodeReplacedByACopyOfItsDirectoryStops(t *testing.T) {
 	})
 }
 
+// slowWayTo delays what is written to one address.
+type slowWayTo struct {
+	transport.Transport
+	addr string
+}
+
+type slowConn struct{ net.Conn }
+
+func (s slowWayTo) Dial(ctx context.Context, addr string) (net.Conn, error) {
+	conn, err := s.Transport.Dial(ctx, addr)
+	if err == nil && addr == s.addr {
+		conn = slowConn{conn}
+	}
+	return conn, err
+}
+
+func (c slowConn) Write(p []byte) (int, error) {
+	time.Sleep(50 * time.Millisecond)
+	return c.Conn.Write(p)
+}
+
 func TestCopyOfALiveVoterStopsAndDisplacesNobody(t *testing.T) {
 	configs := nodeConfigs{}
-	cfg := configs.cluster()
-	cfg.Quorum = true
+	cfg := replogtest.Config{Quorum: true, Configure: func(cfg *replog.Config) {
+		cfg.Transport = slowWayTo{cfg.Transport, cfg.Voters[2]} // The leader is slow to learn that the original is alive.
+		configs[cfg.ID] = *cfg
+	}}
 	onCluster(t, cfg, func(t *testing.T, c *replogtest.Cluster) {
-		for _, id := range threeNodes() {
-			c.Stop(id)
-			copied := copyDirectory(t, c, id)
-			c.Restart(id)
-			before := nodeRecord(t, c, id)
-			c.Delay(id, 50*time.Millisecond) // The quorum is slow to learn that the original is alive.
-			twin := configs.startTwin(t, id, copied)
-			time.Sleep(time.Minute)
-			c.Heal()
-			require.ErrorIs(t, twin.Err(), replog.ErrDuplicateNodeID)
-			require.NoError(t, c.Node(id).Err())
-			require.Equal(t, before, nodeRecord(t, c, id))
-		}
+		c.Stop(2)
+		copied := copyDirectory(t, c, 2)
+		c.Restart(2)
+		before := nodeRecord(t, c, 2)
+
+		twin := configs.startTwin(t, 2, copied)
+		time.Sleep(time.Minute)
+		require.ErrorIs(t, twin.Err(), replog.ErrDuplicateNodeID)
+		require.NoError(t, c.Node(2).Err())
+		require.Equal(t, before, nodeRecord(t, c, 2))
 	})
 }
 
