@@ -21,14 +21,19 @@ import (
 
 const admitTimeout = 2 * time.Second
 
-var errRejoining = errcode.NewRetriable("quorum_rejoining", "the node is catching up with the metadata quorum before it votes")
+var (
+	// errRejoining is only for an applicant whose claim to its ID has been checked.
+	errRejoining = errcode.NewRetriable("quorum_rejoining", "the node is catching up with the metadata quorum before it votes")
+	errUnchecked = fmt.Errorf("%w: the node is only now being given a seat in the metadata quorum", errcode.ErrUnavailable)
+)
 
 // keepAdmitted asks each leader, and again after each change of members, what the node is to be.
 // So it is the node itself that drives its way to a vote, and one that has died is never promoted.
 func (s *Store) keepAdmitted() error {
 	becomeReady := sync.OnceFunc(func() { close(s.ready) })
+	recognise := sync.OnceFunc(func() { close(s.recognised) })
 	for {
-		asked, answer, err := s.seekAdmission()
+		asked, answer, err := s.seekAdmission(recognise)
 		if err != nil {
 			return err
 		}
@@ -50,8 +55,9 @@ func (s *Store) keepAdmitted() error {
 	}
 }
 
-// seekAdmission returns the leader's answer, and the view from before it was asked.
-func (s *Store) seekAdmission() (*view, *admission, error) {
+// seekAdmission returns the leader's answer, and the view from before it was asked. It calls
+// recognise whenever the leader finds no other process under the node's ID.
+func (s *Store) seekAdmission(recognise func()) (*view, *admission, error) {
 	pace := backoff.Backoff{Min: 2 * time.Millisecond, Max: 100 * time.Millisecond}
 	req := &admitRequest{Member: s.id, Run: s.run, Addr: s.cfg.AdvertiseAddr, Listed: s.cfg.lists(s.cfg.ID)}
 	for s.ctx.Err() == nil {
@@ -67,6 +73,9 @@ func (s *Store) seekAdmission() (*view, *admission, error) {
 		ctx, cancel := context.WithTimeout(judge.ctx, admitTimeout)
 		answer, err := call(ctx, s, judge.node, methodAdmit, s.admit, req)
 		cancel()
+		if err == nil || errors.Is(err, errRejoining) {
+			recognise()
+		}
 		if err == nil || errors.Is(err, errcode.ErrDuplicateNode) {
 			return v, answer, err
 		}
@@ -105,9 +114,11 @@ func (s *Store) admit(ctx context.Context, req *admitRequest) (*admission, error
 		switch seated := slices.Contains(r.seated(), node); {
 		case !seated && req.Listed && s.cfg.lists(node) && !slices.Contains(r.Removed, node):
 			l.change(amendment{Node: node, Addr: req.Addr, Invite: true})
+			return nil, errUnchecked
 		case !seated:
 			return &admission{}, nil
 		case !checked:
+			return nil, errUnchecked
 		case r.votes(req.Member):
 			moved := req.Addr != "" && req.Addr != r.Addrs[node]
 			if moved {

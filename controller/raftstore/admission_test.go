@@ -114,6 +114,33 @@ func TestADuplicateGetsNoSessionWhileItsClaimIsChecked(t *testing.T) {
 	})
 }
 
+func TestANodeWithNoRoomToTakeUpItsVoteStillGetsSessions(t *testing.T) {
+	for name, prepare := range map[string]func(c *cluster, id replica.NodeID){
+		"Learner": func(c *cluster, id replica.NodeID) {
+			c.start(id)
+			c.disks[id].SetCapacity(1)
+		},
+		"PromotedSinceItsSnapshot": func(c *cluster, id replica.NodeID) {
+			c.up(id)
+			c.kill(id)
+			c.disks[id].SetCapacity(1)
+			c.start(id)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, 3, func(c *cluster) {
+				c.net.Delay("", "", 5*time.Millisecond)
+				c.up()
+				_, full, _ := c.roles()
+				c.wipe(full)
+				prepare(c, full)
+				c.txn(c.session(full), put("d/k", "v"))
+				require.ErrorIs(c, c.stores[full].Ready(c.within(time.Minute)), log.ErrStorageFull)
+			})
+		})
+	}
+}
+
 func TestAReplacedDirectoryStopsWhenItReturns(t *testing.T) {
 	inCluster(t, 3, func(c *cluster) {
 		c.up()

@@ -39,13 +39,14 @@ type txnSlot struct {
 	sequence uint64
 }
 
-// NewSession opens a session, waiting until the store is Ready and the quorum has a leader, or ctx ends.
+// NewSession opens a session, waiting until the quorum has a leader or ctx ends. A voter also waits
+// until the leader has reached it at its address.
 func (s *Store) NewSession(ctx context.Context, timeout time.Duration) (controller.Session, error) {
 	if err := keyspace.CheckTimeout(timeout); err != nil {
 		return nil, err
 	}
 	// A duplicate of a voter is about to be stopped, and must not take over the original's registration first.
-	if err := s.Ready(ctx); err != nil {
+	if err := s.awaitAdmission(ctx, s.recognised); err != nil {
 		return nil, err
 	}
 	se := &session{store: s, timeout: timeout, slots: make(chan txnSlot, txnSlots), watches: map[string]chan struct{}{}}

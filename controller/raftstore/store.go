@@ -34,9 +34,10 @@ type Store struct {
 	node   *node       // nil on a node that cannot vote; idle until it first becomes a member
 	server *rpc.Server // nil without a listener
 
-	ready   chan struct{}
-	refusal atomic.Pointer[error] // why admission last failed
-	noRoom  atomic.Bool           // the voter waits for disk space
+	recognised chan struct{} // closed once the leader has found that the node is no duplicate
+	ready      chan struct{}
+	refusal    atomic.Pointer[error] // why admission last failed
+	noRoom     atomic.Bool           // the voter waits for disk space
 
 	ctx     context.Context // its cause is why the store stopped
 	stop    context.CancelCauseFunc
@@ -55,7 +56,7 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	}
 	s := &Store{
 		cfg: cfg, run: rand.Uint64() | 1, codec: wire.NewCodec(),
-		ready: make(chan struct{}), done: make(chan struct{}),
+		recognised: make(chan struct{}), ready: make(chan struct{}), done: make(chan struct{}),
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.board = newBoard(s.ctx, cfg)
@@ -199,9 +200,12 @@ func (s *Store) rpcOptions() rpc.Options {
 
 // Ready returns nil once the quorum's leader has answered this node and, if it is to vote, counts
 // its vote. If ctx ends first, the error says what it was waiting for.
-func (s *Store) Ready(ctx context.Context) error {
+func (s *Store) Ready(ctx context.Context) error { return s.awaitAdmission(ctx, s.ready) }
+
+// awaitAdmission waits for one stage of the node's admission, or says what holds it up.
+func (s *Store) awaitAdmission(ctx context.Context, reached <-chan struct{}) error {
 	select {
-	case <-s.ready:
+	case <-reached:
 	case <-s.ctx.Done():
 	case <-ctx.Done():
 	}
@@ -209,7 +213,7 @@ func (s *Store) Ready(ctx context.Context) error {
 		return s.stopped()
 	}
 	select {
-	case <-s.ready:
+	case <-reached:
 		return nil
 	default:
 	}
