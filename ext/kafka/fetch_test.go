@@ -155,6 +155,7 @@ func TestReaderLearnsOfTheForkAfterAnUncleanElection(t *testing.T) {
 		c.must(produce("orders", 0, batchOf("lost")))
 		lastEpoch := log.Batch(c.fetched(fetch("orders", 0, 1)).RecordBatches).LeaderEpoch()
 		f.Stop(1)
+		pass(time.Second) // The last in-sync replica leads until the controller sees that it is gone.
 		f.dial(3).expect("ELIGIBLE_LEADERS_NOT_AVAILABLE", elect(1, "orders", 0))
 		f.Restart(2)
 		pass(time.Second)
