@@ -63,13 +63,18 @@ func filesUnder(t *testing.T, storage log.Storage, dir string) map[string][]byte
 	return files
 }
 
+func writeFiles(t *testing.T, storage log.Storage, files map[string][]byte) {
+	t.Helper()
+	for path, data := range files {
+		require.NoError(t, fsio.MkdirAll(storage, filepath.Dir(path)))
+		require.NoError(t, fsio.WriteFile(storage, path, data))
+	}
+}
+
 func copyDirectory(t *testing.T, c *replogtest.Cluster, id replog.NodeID) log.Storage {
 	t.Helper()
 	copied := log.NewMemStorage()
-	for path, data := range filesUnder(t, c.Storage(id), "data") {
-		require.NoError(t, fsio.MkdirAll(copied, filepath.Dir(path)))
-		require.NoError(t, fsio.WriteFile(copied, path, data))
-	}
+	writeFiles(t, copied, filesUnder(t, c.Storage(id), "data"))
 	return copied
 }
 

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/replog/replog"
-	"github.com/replog/replog/internal/fsio"
 	"github.com/replog/replog/log"
 	"github.com/replog/replog/replogtest"
 )
@@ -18,10 +17,7 @@ func backUp(t *testing.T, c *replogtest.Cluster, id replog.NodeID) (restore func
 	files := filesUnder(t, c.Storage(id), "data")
 	return func() {
 		c.Wipe(id)
-		for path, data := range files {
-			require.NoError(t, fsio.MkdirAll(c.Storage(id), filepath.Dir(path)))
-			require.NoError(t, fsio.WriteFile(c.Storage(id), path, data))
-		}
+		writeFiles(t, c.Storage(id), files)
 	}
 }
 
